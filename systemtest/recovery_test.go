@@ -135,8 +135,8 @@ func (s *installation) awaitMembers(n int) {
 			return err
 		}
 		for _, g := range status.Groups {
-			if g.Members != n || g.State != "Stable" {
-				return fmt.Errorf("%s is %s with %d members, want %d", g.Name, g.State, g.Members, n)
+			if len(g.Members) != n || g.State != "Stable" {
+				return fmt.Errorf("%s is %s with %d members, want %d", g.Name, g.State, len(g.Members), n)
 			}
 		}
 		return nil
@@ -171,7 +171,7 @@ func TestSecondProcessJoinsAndLeaves(t *testing.T) {
 				status, err := first.API.Status(first.ctx)
 				check(t, err)
 				for _, g := range status.Groups {
-					wantEqual(t, "members of "+g.Name, g.Members, 1)
+					wantEqual(t, "members of "+g.Name, len(g.Members), 1)
 				}
 			}
 			first.send(part(messages, 4, 5))

@@ -12,20 +12,17 @@ import (
 	"testing"
 	"time"
 
-	"github.com/splitfold/splitfold/internal/pipeline"
 	"github.com/splitfold/splitfold/schemas"
 	"github.com/splitfold/splitfold/systemtest/harness"
+	"github.com/splitfold/splitfold/topics"
 	"github.com/splitfold/splitfold/systemtest/oracle"
 )
 
-func (s *installation) group(name string) (group pipeline.GroupStatus) {
+func (s *installation) group(name string) topics.Group {
 	s.t.Helper()
 	status, err := s.API.Status(s.ctx)
 	check(s.t, err)
-	if i := slices.IndexFunc(status.Groups, func(g pipeline.GroupStatus) bool { return g.Name == name }); i >= 0 {
-		group = status.Groups[i]
-	}
-	return group
+	return status.Group(name)
 }
 
 // wantNoRowTwice fails if a destination shows more than all that will be sent.
@@ -64,7 +61,7 @@ func TestEachRowIsInEachDestinationOnceThroughFaults(t *testing.T) {
 	awaitSinks := func(n int) {
 		core.until(func() error {
 			for _, name := range []string{core.Topics.Parquet, core.Topics.Postgres} {
-				if g := core.group(name); g.Members != n || g.State != "Stable" {
+				if g := core.group(name); len(g.Members) != n || g.State != "Stable" {
 					return fmt.Errorf("%s is %+v, want %d members", name, g, n)
 				}
 			}
@@ -162,7 +159,7 @@ func TestSinksAddedLaterAreFilledFromSegments(t *testing.T) {
 	s.Flags = without
 	s.start()
 	s.verify(shop, records)
-	wantEqual(t, "the status of the sink", s.group(s.Topics.Postgres), pipeline.GroupStatus{})
+	wantEqual(t, "the status of the sink", s.group(s.Topics.Postgres).Name, "")
 }
 
 func TestAssignmentsAndDefinitionsReachTheWarehouse(t *testing.T) {

@@ -1,6 +1,7 @@
 package topics
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"hash/fnv"
@@ -23,6 +24,8 @@ type Settings struct {
 	// Instance names this process in its groups. It must survive a restart,
 	// which then need not wait for the dead member to time out.
 	Instance string
+	// Name is how surveys show this process, if not as Instance.
+	Name string
 	// Embedded says that the broker is the one in this process.
 	Embedded bool
 }
@@ -85,6 +88,9 @@ func (c *Cluster) batchLimit(topic string) int32 {
 	return MaxMessageBytes
 }
 
+// Process returns the name by which surveys show this process.
+func (c *Cluster) Process() string { return cmp.Or(c.settings.Name, c.settings.Instance) }
+
 // Close ends the connection.
 func (c *Cluster) Close() {
 	c.Client.Close()
@@ -95,7 +101,7 @@ func (c *Cluster) Close() {
 func (c *Cluster) NewClient(options ...kgo.Opt) (*kgo.Client, error) {
 	base := []kgo.Opt{
 		kgo.SeedBrokers(c.settings.Brokers...),
-		kgo.ClientID(c.settings.Instance),
+		kgo.ClientID(c.Process()),
 		kgo.DisableClientMetrics(),
 		kgo.MetadataMinAge(100 * time.Millisecond),
 		kgo.RetryBackoffFn(func(tries int) time.Duration { return min(time.Second, 25*time.Millisecond<<min(tries, 6)) }),
@@ -110,7 +116,7 @@ func (c *Cluster) NewClient(options ...kgo.Opt) (*kgo.Client, error) {
 func (c *Cluster) NewTableConsumer() (sarama.Consumer, error) {
 	config := sarama.NewConfig()
 	config.Version = sarama.V3_3_0_0
-	config.ClientID = c.settings.Instance
+	config.ClientID = c.Process()
 	config.Metadata.Full, config.Metadata.AllowAutoTopicCreation = false, false
 	config.Consumer.Return.Errors = true
 	config.Consumer.MaxWaitTime = 250 * time.Millisecond

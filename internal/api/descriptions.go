@@ -92,7 +92,7 @@ func descriptions() map[string]spec.Description {
 	add("POST /v1/datasources/{name}/imports", "Publish the segments of an import", datasource.Commit{}, datasource.Outcome{}, "")
 	add("DELETE /v1/datasources/{name}", "Delete an imported datasource", nil, Named{}, "")
 
-	add("GET /v1/status", "Count what is stored, and give each group's lag", nil, pipeline.Status{}, "")
+	add("GET /v1/status", "Count what is stored, and give each group's members, lag and owners", nil, pipeline.Status{}, "")
 	add("POST /v1/keys", "Create a key", NewKey{}, NewKey{}, "")
 	add("GET /v1/webhooks/{name}/secret", "Get the secret that signs a webhook's calls", nil, WebhookSecret{}, "")
 	add("GET /v1/profiling/{name}", "Get the Go profile cpu, heap, allocs or goroutine", nil, spec.Media{"application/octet-stream"}, "seconds:integer")

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/splitfold/splitfold/internal/pipeline"
 	"github.com/splitfold/splitfold/internal/render"
 )
 
@@ -32,8 +33,13 @@ func report[T any](command *cobra.Command, path func(args []string) string, text
 }
 
 func statusCommand() *cobra.Command {
-	return report(&cobra.Command{Use: "status", Short: "Show what is stored, and each group's lag", Args: cobra.NoArgs},
-		func([]string) string { return "/v1/status" }, render.Status)
+	command := &cobra.Command{Use: "status", Short: "Show what is stored, the processes, and each group's members, lag and owners", Args: cobra.NoArgs}
+	partitions := command.Flags().Bool("partitions", false, "list every partition, with its owner and lag")
+	return report(command, func([]string) string { return "/v1/status" }, func(out io.Writer, s *pipeline.Status) {
+		if render.Status(out, s); *partitions {
+			render.Partitions(out, s)
+		}
+	})
 }
 
 func syncCommand() *cobra.Command {

@@ -2,17 +2,24 @@ package pipeline
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/splitfold/splitfold/internal/shard"
 	"github.com/splitfold/splitfold/processors/sources"
 	"github.com/splitfold/splitfold/schemas"
+	"github.com/splitfold/splitfold/topics"
 )
 
 // Status is the state of the whole installation.
 type Status struct {
-	Shards int `json:"shards"`
+	// Time is when Kafka was asked. Two answers give rates.
+	Time   time.Time `json:"time"`
+	Shards int       `json:"shards"`
+	// Owners names the process that holds each shard, or is empty for one that nobody holds.
+	Owners []string `json:"owners"`
 	// Revision is that of the definitions.
 	Revision int64 `json:"revision"`
 	// Stored is nil while a shard cannot be read, and StoredError says why.
@@ -21,7 +28,8 @@ type Status struct {
 	// DeadLetters counts the records ever written to that topic. A crash can
 	// write a letter twice, under the same key.
 	DeadLetters int64            `json:"dead_letters"`
-	Groups      []GroupStatus    `json:"groups"`
+	Processes   []Process        `json:"processes"`
+	Groups      []topics.Group   `json:"groups"`
 	Sources     []sources.Status `json:"sources,omitempty"`
 }
 
@@ -33,68 +41,61 @@ type Stored struct {
 	AnonymousIDs int64 `json:"anonymous_ids"`
 }
 
-// GroupStatus is the state of one consumer group.
-type GroupStatus struct {
-	Name    string `json:"name"`
-	State   string `json:"state"`
-	Members int    `json:"members"`
-	// Lag counts the Kafka records that have not yet taken effect.
-	Lag int64 `json:"lag"`
+// Process is a running server. Every role is in some group, so all are listed.
+type Process struct {
+	// Name is its host's name, its port, and a hash that tells it from others there.
+	Name    string   `json:"name"`
+	Address string   `json:"address"`
+	Groups  []string `json:"groups"`
+	Shards  []int    `json:"shards"`
 }
 
 // Status asks Kafka and the shards.
 func (p *Pipeline) Status(ctx context.Context) (*Status, error) {
 	c := p.Cluster
-	status := &Status{Shards: c.Shards, Revision: p.Definitions.Current().Revision}
-	letters, err := c.Ends(ctx, c.DeadLetters)
+	status := &Status{Shards: c.Shards, Revision: p.Definitions.Current().Revision, Sources: p.Sources.Status(ctx)}
+	survey, err := c.Survey(ctx, sources.Readers(status.Sources)...)
 	if err != nil {
 		return nil, err
 	}
-	for _, end := range letters[c.DeadLetters] {
-		status.DeadLetters += end
+	status.Time, status.Groups, status.DeadLetters = time.Now().UTC(), survey.Groups, survey.Ends.Sum(c.DeadLetters)
+	for _, partition := range status.Group(c.Fold).Partitions {
+		status.Owners = append(status.Owners, partition.Owner)
 	}
-	var groups []string
-	inputs := map[string][]string{}
-	for _, topic := range c.All() {
-		for _, group := range topic.Readers {
-			if inputs[group] == nil {
-				groups = append(groups, group)
-			}
-			inputs[group] = append(inputs[group], topic.Name)
-		}
-	}
-	sinks, err := c.Sinks(ctx)
-	if err != nil {
-		return nil, err
-	}
-	for _, group := range sinks {
-		if inputs[group] == nil {
-			groups = append(groups, group)
-		}
-		inputs[group] = c.SinkInputs()
-	}
-	described, err := c.Admin.DescribeGroups(ctx, groups...)
-	if err != nil {
-		return nil, err
-	}
-	for _, group := range groups {
-		ends, err := c.Ends(ctx, inputs[group]...)
-		if err != nil {
-			return nil, err
-		}
-		_, reached, err := c.Progress(ctx, group)
-		if err != nil {
-			return nil, err
-		}
-		status.Groups = append(status.Groups, GroupStatus{
-			Name: group, State: described[group].State, Members: len(described[group].Members), Lag: reached.Behind(ends),
-		})
-	}
-	status.Sources = p.Sources.Status(ctx)
+	status.listProcesses()
 	if status.Stored, err = p.stored(ctx); err != nil {
 		status.StoredError = err.Error()
 	}
 	return status, nil
+}
+
+// Group returns the group of a name, which is empty if there is none.
+func (s *Status) Group(name string) topics.Group {
+	if i := slices.IndexFunc(s.Groups, func(g topics.Group) bool { return g.Name == name }); i >= 0 {
+		return s.Groups[i]
+	}
+	return topics.Group{}
+}
+
+func (s *Status) listProcesses() {
+	byName := map[string]*Process{}
+	for _, g := range s.Groups {
+		for _, m := range g.Members {
+			if byName[m.Process] == nil {
+				byName[m.Process] = &Process{Name: m.Process, Address: m.Address, Shards: []int{}}
+			}
+			byName[m.Process].Groups = append(byName[m.Process].Groups, g.Name)
+		}
+	}
+	for shard, owner := range s.Owners {
+		if process := byName[owner]; process != nil {
+			process.Shards = append(process.Shards, shard)
+		}
+	}
+	s.Processes = []Process{}
+	for _, name := range slices.Sorted(maps.Keys(byName)) {
+		s.Processes = append(s.Processes, *byName[name])
+	}
 }
 
 // storedWait is short, because status is asked for when shards are away, and

@@ -19,7 +19,6 @@ import (
 	"golang.org/x/text/message"
 
 	"github.com/splitfold/splitfold/internal/catalog"
-	"github.com/splitfold/splitfold/internal/pipeline"
 )
 
 // Text returns users' text, quoted if it holds anything that a terminal would act on.
@@ -94,32 +93,4 @@ func setting(raw json.RawMessage) string {
 		return "(not set)"
 	}
 	return Text(strings.NewReplacer(`\u003c`, "<", `\u003e`, ">", `\u0026`, "&").Replace(string(raw)))
-}
-
-// Status writes the state of an installation.
-func Status(out io.Writer, s *pipeline.Status) {
-	rows := [][]string{{"shards", Count(s.Shards)}, {"definitions", fmt.Sprint("revision ", s.Revision)}}
-	if s.Stored == nil {
-		rows = append(rows, []string{"stored", "unknown: " + s.StoredError})
-	} else {
-		rows = append(rows,
-			[]string{"events", Count(s.Stored.Events)}, []string{"exposures", Count(s.Stored.Exposures)},
-			[]string{"user ids", Count(s.Stored.UserIDs)}, []string{"anonymous ids", Count(s.Stored.AnonymousIDs)})
-	}
-	table(out, "", append(rows, []string{"dead letters", Count(s.DeadLetters)}))
-	fmt.Fprintln(out)
-	rows = [][]string{{"GROUP", "STATE", "MEMBERS", "LAG"}}
-	for _, g := range s.Groups {
-		rows = append(rows, []string{g.Name, g.State, Count(g.Members), Count(g.Lag)})
-	}
-	table(out, "", rows)
-	if len(s.Sources) == 0 {
-		return
-	}
-	fmt.Fprintln(out)
-	rows = [][]string{{"SOURCE", "TOPIC", "LAG", "WAITING BECAUSE"}}
-	for _, source := range s.Sources {
-		rows = append(rows, []string{Text(source.Name), source.Topic, Count(source.Lag), Text(source.Error)})
-	}
-	table(out, "", rows)
 }

@@ -14,8 +14,6 @@ import (
 	"runtime/debug"
 	"time"
 
-	"github.com/zeebo/xxh3"
-
 	"github.com/splitfold/splitfold/internal/analytics"
 	"github.com/splitfold/splitfold/internal/api"
 	"github.com/splitfold/splitfold/internal/bucket"
@@ -110,11 +108,7 @@ func Run(ctx context.Context, config Config, log *slog.Logger, ready func(Runnin
 }
 
 func (s *server) connect(ctx context.Context) (err error) {
-	host, _ := os.Hostname() // The rest tells processes apart without it.
-	settings := topics.Settings{
-		Brokers: s.config.Brokers, Prefix: s.config.Prefix,
-		Instance: fmt.Sprintf("splitfold-%016x", xxh3.HashString(host+"\n"+s.dir.Path+"\n"+s.config.Listen)),
-	}
+	settings := topics.Settings{Brokers: s.config.Brokers, Prefix: s.config.Prefix, Instance: s.name()}
 	if s.bucket, err = bucket.Open(cmp.Or(s.config.Bucket, s.dir.Join("bucket")), s.dir.Join("cache", "bucket")); err == nil {
 		err = bucket.Check(ctx, s.bucket)
 	}
@@ -129,6 +123,7 @@ func (s *server) connect(ctx context.Context) (err error) {
 			return err
 		}
 		settings = s.broker.Settings()
+		settings.Name = s.name()
 	}
 	if s.cluster, err = topics.Connect(settings); err != nil {
 		return err

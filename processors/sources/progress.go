@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/splitfold/splitfold/schemas"
+	"github.com/splitfold/splitfold/topics"
 )
 
 // Sync returns once every source has sent the shards all that its topic held,
@@ -58,6 +59,16 @@ func (s *Service) Status(ctx context.Context) []Status {
 		all = append(all, status)
 	}
 	return all
+}
+
+// Readers lists the groups of the sources that have one.
+func Readers(sources []Status) (readers []topics.Reader) {
+	for _, source := range sources {
+		if source.Group != "" {
+			readers = append(readers, topics.Reader{Group: source.Group, Topics: []string{source.Topic}})
+		}
+	}
+	return readers
 }
 
 func (s *Service) measure(ctx context.Context, source *schemas.KafkaSource, status *Status) error {
