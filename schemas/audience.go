@@ -49,13 +49,19 @@ const maxConditions = 10_000
 // Compile parses a cohort, and puts each audience's definition in its place. A
 // filter.Fact that is left for an audience stands for its stored list.
 func (all Audiences) Compile(cohort string) (filter.Node, error) {
-	x := expansion{all: all}
-	node := x.expand(cohort)
-	return node, x.err
+	node, _, err := all.Expand(cohort)
+	return node, err
+}
+
+// Expand is Compile, and also returns the definitions that it used.
+func (all Audiences) Expand(cohort string) (node filter.Node, used Audiences, err error) {
+	x := expansion{all: all, used: Audiences{}}
+	node = x.expand(cohort)
+	return node, x.used, x.err
 }
 
 type expansion struct {
-	all        Audiences
+	all, used  Audiences
 	path       []string
 	conditions int
 	err        error
@@ -79,6 +85,7 @@ func (x *expansion) expand(cohort string) filter.Node {
 }
 
 func (x *expansion) define(a *Audience, node filter.Node) filter.Node {
+	x.used[a.Name] = a
 	if i := slices.Index(x.path, a.Name); i >= 0 {
 		x.err = fmt.Errorf("audiences form a cycle: %s", strings.Join(append(x.path[i:], a.Name), ", then "))
 		return node

@@ -26,6 +26,10 @@ type Settings struct {
 	Instance string
 	// Name is how surveys show this process, if not as Instance.
 	Name string
+	// Contact is how other processes call this one. It goes with each commit.
+	Contact string
+	// SessionTimeout is DefaultSessionTimeout if it is zero.
+	SessionTimeout time.Duration
 	// Embedded says that the broker is the one in this process.
 	Embedded bool
 }

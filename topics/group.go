@@ -47,10 +47,12 @@ type Unhurried interface {
 
 // member connects a franz-go group consumer to a Handler.
 type member struct {
-	cluster *Cluster
-	handler Handler
-	ctx     context.Context //nolint:containedctx // The client's callbacks need it.
-	fail    context.CancelCauseFunc
+	cluster  *Cluster
+	group    string
+	balancer *balancer
+	handler  Handler
+	ctx      context.Context //nolint:containedctx // The client's callbacks need it.
+	fail     context.CancelCauseFunc
 
 	mu      sync.Mutex // held while a session begins or ends
 	session *Session
@@ -61,17 +63,17 @@ type member struct {
 // rebalance ends the session and begins another. The topics of a group are
 // assigned alike, and the partitions of a single topic stick to their member.
 func (c *Cluster) Consume(ctx context.Context, group string, topics []string, handler Handler) error {
-	m := &member{cluster: c, handler: handler}
+	m := &member{cluster: c, group: group, handler: handler, balancer: &balancer{topic: topics[0]}}
 	m.ctx, m.fail = context.WithCancelCause(ctx)
 	defer m.fail(nil)
-	var balancer kgo.GroupBalancer = &sticky{GroupBalancer: kgo.StickyBalancer()}
+	var balancer kgo.GroupBalancer = m.balancer
 	if len(topics) > 1 {
 		balancer = kgo.RangeBalancer()
 	}
 	ended := func(_ context.Context, client *kgo.Client, _ map[string][]int32) { m.end(client, ctx.Err() != nil) }
 	client, err := c.NewClient(
 		kgo.ConsumerGroup(group), kgo.ConsumeTopics(topics...), kgo.Balancers(balancer), kgo.InstanceID(c.settings.Instance),
-		kgo.SessionTimeout(10*time.Second), kgo.HeartbeatInterval(500*time.Millisecond),
+		kgo.SessionTimeout(c.sessionTimeout()), kgo.HeartbeatInterval(500*time.Millisecond),
 		kgo.DisableAutoCommit(), kgo.BlockRebalanceOnPoll(),
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords(),
 		kgo.ConsumeStartOffset(kgo.NewOffset().AtStart()), kgo.ConsumeResetOffset(kgo.NoResetOffset()),
@@ -110,6 +112,9 @@ func (m *member) begin(_ context.Context, client *kgo.Client, claims map[string]
 		return
 	}
 	s := newSession(m.ctx, m.fail, claims)
+	if s.cluster, s.client, s.group = m.cluster, client, m.group; m.balancer.inherits.Load() != nil {
+		s.Inherits = *m.balancer.inherits.Load()
+	}
 	m.session = s
 	s.work.Go(func() { s.commitLoop(client) })
 	if err := errors.Join(m.handler.Begin(s), m.checkSeeks(s)); err != nil {

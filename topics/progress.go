@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -84,12 +85,26 @@ func (c *Cluster) Progress(ctx context.Context, group string) (committed, reache
 			return
 		}
 		committed.Set(o.Topic, o.Partition, o.At)
-		if stated, err := strconv.ParseInt(o.Metadata, 10, 64); err == nil {
+		number, _, _ := strings.Cut(o.Metadata, " ")
+		if stated, err := strconv.ParseInt(number, 10, 64); err == nil {
 			o.At = stated
 		}
 		reached.Set(o.Topic, o.Partition, o.At)
 	})
 	return committed, reached, nil
+}
+
+// Contacts returns, for each partition of a group's one topic, the Contact of the member that
+// last committed. Only an owner can commit, and it does as its session begins. Unlike
+// the group's own list, this also holds during a rebalance.
+func (c *Cluster) Contacts(ctx context.Context, group string) (map[int]string, error) {
+	fetched, err := c.Admin.FetchOffsets(ctx, group)
+	if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
+		return nil, fmt.Errorf("finding the members of %s: %w", group, err)
+	}
+	contacts := map[int]string{}
+	fetched.Each(func(o kadm.OffsetResponse) { _, contacts[int(o.Partition)], _ = strings.Cut(o.Metadata, " ") })
+	return contacts, nil
 }
 
 // Await returns once a group has reached some offsets, in whichever processes

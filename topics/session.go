@@ -24,7 +24,7 @@ type Position struct {
 	// Offset is where the partition's next owner resumes.
 	Offset int64
 	// Reached is the offset before which every record has taken effect. It is
-	// committed as metadata, for sync and status to read.
+	// committed as metadata, for sync and status to read, with the member's Contact behind it.
 	Reached int64
 }
 
@@ -41,8 +41,15 @@ type topicPartition struct {
 type Session struct {
 	// Claims lists the partitions held, by topic.
 	Claims map[string][]int32
+	// Inherits lists the partitions that the member would get if any one other died.
+	// It is empty in a group of several topics.
+	Inherits []int32
 	// Stopping is set before Handler.End if the member leaves for good.
 	Stopping bool
+
+	cluster *Cluster
+	client  *kgo.Client
+	group   string
 
 	ctx, grace       context.Context //nolint:containedctx // A session is a lifetime.
 	cancel, endGrace context.CancelFunc
@@ -161,7 +168,7 @@ func (s *Session) commit(ctx context.Context, client *kgo.Client) bool {
 	ctx = kgo.PreCommitFnContext(ctx, func(request *kmsg.OffsetCommitRequest) error {
 		for _, t := range request.Topics {
 			for i, p := range t.Partitions {
-				t.Partitions[i].Metadata = new(strconv.FormatInt(news[topicPartition{t.Topic, p.Partition}].Reached, 10))
+				t.Partitions[i].Metadata = new(strconv.FormatInt(news[topicPartition{t.Topic, p.Partition}].Reached, 10) + " " + s.cluster.settings.Contact)
 			}
 		}
 		return nil

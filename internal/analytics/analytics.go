@@ -17,23 +17,27 @@ import (
 	"github.com/splitfold/splitfold/internal/catalog"
 	"github.com/splitfold/splitfold/internal/datasource"
 	"github.com/splitfold/splitfold/internal/druid"
+	"github.com/splitfold/splitfold/internal/peers"
 	"github.com/splitfold/splitfold/internal/query"
-	"github.com/splitfold/splitfold/internal/shard"
 	"github.com/splitfold/splitfold/processors/fold"
-	"github.com/splitfold/splitfold/processors/gather"
 	"github.com/splitfold/splitfold/schemas"
+	"github.com/splitfold/splitfold/topics"
 )
 
 // maxRunning bounds the queries that have begun and not ended.
 const maxRunning = 256
 
+var errBusy = fmt.Errorf("%w, of which %d are running; send it again later", query.ErrCapacity, maxRunning)
+
 // Service is safe for concurrent use.
 type Service struct {
-	Engine   *query.Engine
-	Catalog  func() *catalog.Catalog
-	Shards   func(ctx context.Context, use func(context.Context, *shard.Snapshot) error) error
-	Rollups  *Rollups
-	Imported *datasource.Store
+	Engine  *query.Engine
+	Catalog func() *catalog.Catalog
+	// Shards and Windows find the owners of fold's and gather's partitions. Fold and Rollups hold this process's.
+	Shards, Windows *peers.Owners
+	Fold            *fold.Fold
+	Rollups         *Rollups
+	Imported        *datasource.Store
 	// Timeout is the longest that a query may run.
 	Timeout time.Duration
 
@@ -58,7 +62,7 @@ func (s *Service) Query(ctx context.Context, owner string, body []byte) (id stri
 	defer cancel(nil)
 	r := &running{id: cmp.Or(request.ID, rand.Text()), owner: owner, cancel: cancel}
 	if !s.enter(r) {
-		return r.id, nil, fmt.Errorf("%w, of which %d are running; send it again later", query.ErrCapacity, maxRunning)
+		return r.id, nil, errBusy
 	}
 	defer s.leave(r)
 	run := s.Engine.Start(request.Options)
@@ -69,39 +73,44 @@ func (s *Service) Query(ctx context.Context, owner string, body []byte) (id stri
 			release()
 		}
 	}()
+	opened := map[string]*definition{}
 	answer, err = request.Answer(ctx, run, func(ctx context.Context, name string) (*druid.Datasource, error) {
 		d, release, err := s.Imported.Open(ctx, name)
 		if err == nil {
 			held = append(held, release)
 		}
-		return s.choose(name, d, err, run)
+		return s.choose(errand{Query: body, Opened: opened, Datasource: name}, d, err, run)
 	})
 	if err != nil && ctx.Err() != nil {
 		err = context.Cause(ctx)
-	} else if errors.Is(err, fold.ErrUnavailable) || errors.Is(err, gather.ErrUnavailable) {
+	} else if errors.Is(err, topics.ErrAway) {
 		away := druid.Classify(err)
 		away.Status, err = http.StatusServiceUnavailable, away
 	}
 	return r.id, answer, err
 }
 
-// choose returns the datasource of a name, given what the imported ones have under it.
-func (s *Service) choose(name string, imported *druid.Datasource, err error, run *query.Run) (*druid.Datasource, error) {
-	current := s.Catalog()
-	own, isOwn := s.own(current, name, run)
-	switch {
+// choose returns the errand's datasource, given what the imported ones have under its
+// name, and notes its definition.
+func (s *Service) choose(e errand, imported *druid.Datasource, err error, run *query.Run) (*druid.Datasource, error) {
+	name := e.Datasource
+	d := cmp.Or(e.Opened[name], own(s.Catalog(), name))
+	switch isOwn := d != nil && !d.Imported; {
 	case isOwn && err == nil:
 		return nil, druid.Invalid("%q is both a rollup and an imported datasource; rename the rollup", name)
 	case isOwn:
-		return own, nil
+		e.Opened[name] = d
+		return &druid.Datasource{Source: s.spread(e, run), Schema: d.Schema, Joined: d.Joined}, nil
 	case errors.Is(err, datasource.ErrNotFound):
 		return nil, druid.Invalid("there is no datasource %.100q; GET /druid/v2/datasources lists them", name)
+	case err == nil:
+		e.Opened[name] = &definition{Schema: imported.Schema, Imported: true}
 	}
 	return imported, err
 }
 
-// own returns a datasource that comes from the pipeline.
-func (s *Service) own(current *catalog.Catalog, name string, run *query.Run) (*druid.Datasource, bool) {
+// own returns a datasource that comes from the pipeline, or nil.
+func own(current *catalog.Catalog, name string) *definition {
 	text := func(names ...string) (schema druid.Schema) {
 		for _, name := range names {
 			schema.Columns = append(schema.Columns, druid.Column{Name: name, Type: druid.String})
@@ -111,19 +120,19 @@ func (s *Service) own(current *catalog.Catalog, name string, run *query.Run) (*d
 	plan := current.Plan()
 	switch name {
 	case schemas.Event.String():
-		return &druid.Datasource{
-			Source: &query.Shards{Each: s.Shards, Kind: schemas.Event, Anonymous: plan.Anonymous},
+		return &definition{
+			Kind: schemas.Event, Anonymous: plan.Anonymous,
 			Schema: text("event", "user_id", "anonymous_id"), Joined: []string{query.ExperimentField, query.VariantField},
-		}, true
+		}
 	case schemas.Exposure.String():
-		return &druid.Datasource{Source: &query.Shards{Each: s.Shards, Kind: schemas.Exposure}, Schema: text("experiment", "variant", "user_id", "anonymous_id")}, true
+		return &definition{Kind: schemas.Exposure, Schema: text("experiment", "variant", "user_id", "anonymous_id")}
 	}
 	for _, r := range append(plan.Rollups, schemas.PlannedRollup{Rollup: schemas.BuiltInRollup()}) {
 		if r.Name == name {
-			return s.Rollups.datasource(r, run), true
+			return &definition{Rollup: &r, Schema: schemaOf(&r)}
 		}
 	}
-	return nil, false
+	return nil
 }
 
 func (s *Service) enter(r *running) bool {

@@ -61,32 +61,32 @@ var columnTypes = map[monoid.Kind]druid.Column{
 	monoid.KindQuantiles: {Type: druid.Quantiles, Aggregator: string(druid.Quantiles)},
 }
 
-// rollupSource is one rollup, for one query.
+// rollupSource is some partitions of one rollup, for one query.
 type rollupSource struct {
 	*Rollups
 	definition schemas.PlannedRollup
 	columns    []druid.Column
+	partitions []int
 	run        *query.Run
 }
 
-func (r *Rollups) datasource(definition schemas.PlannedRollup, run *query.Run) *druid.Datasource {
-	s := &rollupSource{Rollups: r, definition: definition, run: run}
+func schemaOf(definition *schemas.PlannedRollup) druid.Schema {
+	schema := druid.Schema{Rollup: true, Granularity: fmt.Appendf(nil, `{"type":"duration","duration":%d}`, definition.WindowMicros()/1000)}
 	for _, field := range definition.By {
-		s.columns = append(s.columns, druid.Column{Name: field})
+		schema.Columns = append(schema.Columns, druid.Column{Name: field})
 	}
 	aggregates, _ := definition.ParseAggregates() // The catalog has checked them.
 	for _, a := range aggregates {
 		c := columnTypes[a.Kind]
-		s.columns = append(s.columns, druid.Column{Name: a.Name, Type: c.Type, Aggregator: c.Aggregator})
+		schema.Columns = append(schema.Columns, druid.Column{Name: a.Name, Type: c.Type, Aggregator: c.Aggregator})
 	}
-	granularity := fmt.Appendf(nil, `{"type":"duration","duration":%d}`, definition.WindowMicros()/1000)
-	return &druid.Datasource{Source: s, Schema: druid.Schema{Columns: s.columns, Rollup: true, Granularity: granularity}}
+	return schema
 }
 
 // Read implements query.Source. A day that must be built is used at once, so that a
 // query may cover more days than are kept.
 func (s *rollupSource) Read(ctx context.Context, need *query.Need, use func(context.Context, []*query.Table) error) error {
-	days, err := s.gather.Days(ctx, s.definition.Name, s.definition.Generation)
+	days, err := s.gather.Days(s.partitions, s.definition.Name, s.definition.Generation)
 	if err != nil {
 		return err
 	}

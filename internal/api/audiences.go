@@ -106,8 +106,8 @@ func (a *API) link(ctx context.Context, r request) (any, error) {
 	return a.Pipeline.Link(ctx, records)
 }
 
-func (a *API) user(_ context.Context, r request) (any, error) {
-	return a.Pipeline.Profile(r.PathValue("id"))
+func (a *API) user(ctx context.Context, r request) (any, error) {
+	return a.Pipeline.Profile(ctx, r.PathValue("id"))
 }
 
 func (a *API) erase(ctx context.Context, r request) (any, error) {

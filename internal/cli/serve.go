@@ -53,6 +53,8 @@ func serveCommand() *cobra.Command {
 	flags := command.Flags()
 	flags.StringVar(&config.Data, "data", config.Data, "the data `folder`")
 	flags.StringVar(&config.Listen, "listen", config.Listen, "the `address` of the HTTP API")
+	flags.StringVar(&config.Advertise, "advertise", "", "the `URL` at which other processes reach this one (default: from --listen)")
+	flags.DurationVar(&config.SessionTimeout, "session-timeout", config.SessionTimeout, "how long this process may be silent before others take its partitions")
 	flags.StringVar(&config.KafkaListen, "kafka-listen", config.KafkaListen, "the loopback `address` of the embedded broker")
 	flags.StringSliceVar(&config.Brokers, "brokers", nil, "use Kafka at `HOST:PORT,...` instead of the embedded broker")
 	flags.StringVar(&config.Bucket, "bucket", "", "the folder or s3:// `URL` for segments (default DATA/bucket)")

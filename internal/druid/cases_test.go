@@ -69,6 +69,12 @@ func runCases(t *testing.T, source *druid.Datasource) {
 		if d := difference("", got, c.Expected); err != nil || d != "" {
 			t.Errorf("%s: %v %s", c.Name, err, d)
 		}
+		if tables, ok := source.Source.(query.Tables); ok && len(tables) > 1 {
+			got, err := ask(t.Context(), engine, spread(engine, source.Schema, c.Query, tables[:1], tables[1:len(tables)/2], tables[len(tables)/2:]), c.Query)
+			if d := difference("", got, c.Expected); err != nil || d != "" {
+				t.Errorf("%s, in three processes: %v %s", c.Name, err, d)
+			}
+		}
 	}
 }
 

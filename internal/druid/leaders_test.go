@@ -36,9 +36,12 @@ func TestTopNOfManyValuesIsExact(t *testing.T) {
 			`{"queryType":"groupBy","dimensions":["user"],"limitSpec":{"limit":20,"columns":[{"dimension":%q,"direction":"descending"}]},%s}`, metric, shared))
 		check(t, err)
 		engine.Groups = limit
-		got, err := ask(t.Context(), engine, source, fmt.Appendf(nil, `{"queryType":"topN","dimension":"user","threshold":20,"metric":%q,%s}`, metric, shared))
-		if check(t, err); bare(got) != bare(want) {
-			t.Errorf("by %s: got %s, want %s", metric, bare(got), bare(want))
+		top := fmt.Appendf(nil, `{"queryType":"topN","dimension":"user","threshold":20,"metric":%q,%s}`, metric, shared)
+		for where, source := range map[string]*druid.Datasource{"one process": source, "two": spread(engine, druid.Schema{}, top, tables[:1], tables[1:])} {
+			got, err := ask(t.Context(), engine, source, top)
+			if check(t, err); bare(got) != bare(want) {
+				t.Errorf("by %s in %s: got %s, want %s", metric, where, bare(got), bare(want))
+			}
 		}
 	}
 }

@@ -25,10 +25,14 @@ func (c *call) boundaries(ctx context.Context, names ...string) ([]byte, error) 
 	for _, name := range names {
 		s.Descending = name != "minTime"
 		rows, err := c.run.Scan(ctx, c.Source, s)
-		if err != nil || len(rows) == 0 {
-			return []byte("[]"), err
+		if err != nil {
+			return nil, err
+		} else if len(rows) > 0 {
+			result[name] = chrono.Format(rows[0].Time, time.UTC)
 		}
-		result[name] = chrono.Format(rows[0].Time, time.UTC)
+	}
+	if len(result) < len(names) {
+		return []byte("[]"), nil
 	}
 	return json.Marshal([]any{map[string]any{"timestamp": result[names[0]], "result": result}})
 }
@@ -189,8 +193,8 @@ func (g *grouping) analyse(c Column, found query.Column, wanted map[string]bool)
 			}
 		})
 	}
-	for flip, into := range map[byte]*value.Value{0: &result.MinValue, 0xff: &result.MaxValue} {
-		if c.Type == String && wanted["minmax"] {
+	for i, into := range []*value.Value{&result.MinValue, &result.MaxValue} {
+		if flip := byte(i * 0xff); c.Type == String && wanted["minmax"] {
 			add(extremeText(c.Name, flip), func(s monoid.State) { *into = textOfKey(s.(*monoid.First).Content, flip) })
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/splitfold/splitfold/internal/druid"
 	"github.com/splitfold/splitfold/internal/query"
 	"github.com/splitfold/splitfold/internal/shard/shardtest"
 )
@@ -82,7 +83,15 @@ func (w *world) draw() {
 
 func (w *world) compare(when string) {
 	for i, q := range w.queries {
-		got, err := ask(w.t.Context(), w.engine, w.datasource(), encode(w.t, q.spec))
+		source, body := w.datasource(), encode(w.t, q.spec)
+		if i%2 == 1 { // As if each shard were in a process of its own.
+			var parts []query.Source
+			for number := range w.stores {
+				parts = append(parts, (&shards{stores: w.stores[number : number+1]}).datasource().Source)
+			}
+			source = spread(w.engine, druid.Schema{}, body, parts...)
+		}
+		got, err := ask(w.t.Context(), w.engine, source, body)
 		if d := difference("", got, w.answers[i]); err != nil || d != "" {
 			w.t.Fatalf("%s: %v %s\n%s", when, err, d, encode(w.t, q.spec))
 		}

@@ -7,12 +7,10 @@ import (
 	"maps"
 	"slices"
 	"strconv"
-	"sync"
 	"time"
 
 	"github.com/splitfold/splitfold/internal/catalog"
 	"github.com/splitfold/splitfold/internal/reach"
-	"github.com/splitfold/splitfold/internal/shard"
 	"github.com/splitfold/splitfold/schemas"
 )
 
@@ -28,30 +26,17 @@ type Audience struct {
 	Expired bool            `json:"expired,omitempty"`
 }
 
-// storedAudiences returns the names of the lists that shards hold.
-func (p *Pipeline) storedAudiences(ctx context.Context) (map[string]bool, error) {
-	var mu sync.Mutex
-	names := map[string]bool{}
-	return names, p.Shards.ReadProfiles(ctx, func(_ context.Context, snapshot *shard.Snapshot) error {
-		own := reach.Audiences(snapshot)
-		mu.Lock()
-		defer mu.Unlock()
-		maps.Copy(names, own)
-		return nil
-	})
-}
-
-// acknowledgedAudiences is storedAudiences, once all that Kafka holds has been applied.
+// acknowledgedAudiences returns the names of the lists that shards hold, once all that Kafka holds has been applied.
 func (p *Pipeline) acknowledgedAudiences(ctx context.Context) (map[string]bool, error) {
 	if err := p.settle(ctx); err != nil {
 		return nil, err
 	}
-	return p.storedAudiences(ctx)
+	return p.Shards.Audiences(ctx)
 }
 
 // Audiences lists the audiences, in order of name.
 func (p *Pipeline) Audiences(ctx context.Context) ([]Audience, error) {
-	names, err := p.storedAudiences(ctx)
+	names, err := p.Shards.Audiences(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -92,7 +77,7 @@ func (p *Pipeline) Members(ctx context.Context, name string) ([]reach.Members, e
 func inAudience(name string) string { return "audience(" + strconv.Quote(name) + ")" }
 
 func (p *Pipeline) findAudience(ctx context.Context, name string) error {
-	names, err := p.storedAudiences(ctx)
+	names, err := p.Shards.Audiences(ctx)
 	if err == nil && !names[name] {
 		_, err = p.Definitions.Current().Definitions(catalog.Audience, name)
 	}

@@ -10,8 +10,7 @@ import (
 	"sync/atomic"
 
 	"github.com/splitfold/splitfold/internal/catalog"
-	"github.com/splitfold/splitfold/internal/reach"
-	"github.com/splitfold/splitfold/internal/shard"
+	"github.com/splitfold/splitfold/internal/shards"
 	"github.com/splitfold/splitfold/internal/turns"
 	"github.com/splitfold/splitfold/processors/conversion"
 	"github.com/splitfold/splitfold/processors/definitions"
@@ -20,20 +19,11 @@ import (
 	"github.com/splitfold/splitfold/topics"
 )
 
-// Shards reads every shard, or fails.
-type Shards interface {
-	Read(ctx context.Context, use func(context.Context, *shard.Snapshot) error) error
-	Pin(ctx context.Context, use func([]*shard.Snapshot) error) error
-	// ReadProfiles is Read with snapshots that have no blocks.
-	ReadProfiles(ctx context.Context, use func(context.Context, *shard.Snapshot) error) error
-	Ask(*reach.Question) (*reach.Answer, error)
-}
-
 // Pipeline is safe for concurrent use.
 type Pipeline struct {
 	Cluster     *topics.Cluster
 	Definitions *definitions.Store
-	Shards      Shards
+	Shards      *shards.All
 	Links       *conversion.Store
 	// Unassign takes a user out of the sticky table.
 	Unassign func(ctx context.Context, user string) error

@@ -4,11 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/splitfold/splitfold/internal/reach"
-	"github.com/splitfold/splitfold/internal/shard"
 	"github.com/splitfold/splitfold/topics"
 )
 
@@ -31,22 +29,9 @@ func (p *Pipeline) reach(ctx context.Context, query reach.Query) (*reach.Result,
 	if err != nil {
 		return nil, err
 	}
-	read := p.Shards.ReadProfiles
-	if plan.NeedsRows() {
-		read = p.Shards.Read
-	}
-	var mu sync.Mutex
-	var total reach.Tally
-	if err := read(ctx, func(ctx context.Context, snapshot *shard.Snapshot) error {
-		tally, err := plan.Scan(ctx, snapshot)
-		if err == nil {
-			mu.Lock()
-			defer mu.Unlock()
-			total.Merge(tally)
-		}
-		return err
-	}); err != nil {
+	total, err := p.Shards.Reach(ctx, plan)
+	if err != nil {
 		return nil, err
 	}
-	return plan.Report(&total)
+	return plan.Report(total)
 }

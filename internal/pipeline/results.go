@@ -10,7 +10,7 @@ import (
 
 	"github.com/splitfold/splitfold/internal/audit"
 	"github.com/splitfold/splitfold/internal/readout"
-	"github.com/splitfold/splitfold/internal/shard"
+	"github.com/splitfold/splitfold/internal/shards"
 	"github.com/splitfold/splitfold/internal/turns"
 )
 
@@ -39,8 +39,8 @@ func (p *Pipeline) Results(ctx context.Context, experiment string, options reado
 		if err != nil {
 			return nil, err
 		}
-		err = p.Shards.Pin(ctx, func(snapshots []*shard.Snapshot) error {
-			results, err = q.Results(ctx, q.On(snapshots))
+		err = p.Shards.Pin(ctx, func(open shards.Open) error {
+			results, err = q.Results(ctx, open(q))
 			return err
 		})
 		return results, err
@@ -60,8 +60,8 @@ func (p *Pipeline) Plan(ctx context.Context, experiment string, options readout.
 		if err != nil {
 			return nil, err
 		}
-		err = p.Shards.Pin(ctx, func(snapshots []*shard.Snapshot) error {
-			plan, err = planner.Plan(ctx, func(q *readout.Query) readout.Shards { return q.On(snapshots) })
+		err = p.Shards.Pin(ctx, func(open shards.Open) error {
+			plan, err = planner.Plan(ctx, open)
 			return err
 		})
 		return plan, err
@@ -86,7 +86,7 @@ func (p *Pipeline) Units(ctx context.Context, experiment, by string, format audi
 			if err != nil {
 				return struct{}{}, err
 			}
-			return struct{}{}, p.Shards.Pin(ctx, func(snapshots []*shard.Snapshot) error { return format.Write(ctx, file, q, q.On(snapshots)) })
+			return struct{}{}, p.Shards.Pin(ctx, func(open shards.Open) error { return format.Write(ctx, file, q, open(q)) })
 		})
 	}
 	if err == nil {

@@ -4,12 +4,10 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"sync"
 	"time"
 
-	"github.com/splitfold/splitfold/internal/shard"
+	"github.com/splitfold/splitfold/internal/shards"
 	"github.com/splitfold/splitfold/processors/sources"
-	"github.com/splitfold/splitfold/schemas"
 	"github.com/splitfold/splitfold/topics"
 )
 
@@ -23,22 +21,14 @@ type Status struct {
 	// Revision is that of the definitions.
 	Revision int64 `json:"revision"`
 	// Stored is nil while a shard cannot be read, and StoredError says why.
-	Stored      *Stored `json:"stored"`
-	StoredError string  `json:"stored_error,omitempty"`
+	Stored      *shards.Stored `json:"stored"`
+	StoredError string         `json:"stored_error,omitempty"`
 	// DeadLetters counts the records ever written to that topic. A crash can
 	// write a letter twice, under the same key.
 	DeadLetters int64            `json:"dead_letters"`
 	Processes   []Process        `json:"processes"`
 	Groups      []topics.Group   `json:"groups"`
 	Sources     []sources.Status `json:"sources,omitempty"`
-}
-
-// Stored counts what the shards hold.
-type Stored struct {
-	Events       int64 `json:"events"`
-	Exposures    int64 `json:"exposures"`
-	UserIDs      int64 `json:"user_ids"`
-	AnonymousIDs int64 `json:"anonymous_ids"`
 }
 
 // Process is a running server. Every role is in some group, so all are listed.
@@ -102,29 +92,8 @@ func (s *Status) listProcesses() {
 // what it has learnt of the groups grows stale meanwhile.
 const storedWait = 500 * time.Millisecond
 
-func (p *Pipeline) stored(ctx context.Context) (*Stored, error) {
+func (p *Pipeline) stored(ctx context.Context) (*shards.Stored, error) {
 	ctx, cancel := context.WithTimeout(ctx, storedWait)
 	defer cancel()
-	var mu sync.Mutex
-	var stored Stored
-	err := p.Shards.Read(ctx, func(_ context.Context, snapshot *shard.Snapshot) error {
-		mu.Lock()
-		defer mu.Unlock()
-		stored.UserIDs += int64(snapshot.Units[schemas.UserUnit].Len() - snapshot.Erased)
-		stored.AnonymousIDs += int64(snapshot.Units[schemas.AnonymousUnit].Len())
-		for _, b := range snapshot.Blocks {
-			switch {
-			case b.Filing == schemas.Alias:
-			case b.Kind == schemas.Event:
-				stored.Events += int64(b.Len() - len(b.Hidden))
-			default:
-				stored.Exposures += int64(b.Len() - len(b.Hidden))
-			}
-		}
-		return nil
-	})
-	if err != nil {
-		return nil, err
-	}
-	return &stored, nil
+	return p.Shards.Stored(ctx)
 }

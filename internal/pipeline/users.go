@@ -83,7 +83,7 @@ func (p *Pipeline) gone(ctx context.Context, records []UserLinks) (map[string]bo
 		return nil, err
 	}
 	for user := range gone {
-		_, err := p.Profile(user)
+		_, err := p.Profile(ctx, user)
 		if gone[user] = errors.Is(err, catalog.ErrNotFound); err != nil && !gone[user] {
 			return nil, err
 		}
@@ -92,8 +92,8 @@ func (p *Pipeline) gone(ctx context.Context, records []UserLinks) (map[string]bo
 }
 
 // Profile returns what a user's shard holds of the user, beside rows.
-func (p *Pipeline) Profile(user string) (*reach.Profile, error) {
-	answer, err := p.Shards.Ask(&reach.Question{Unit: schemas.UserUnit, ID: user, Everything: true})
+func (p *Pipeline) Profile(ctx context.Context, user string) (*reach.Profile, error) {
+	answer, err := p.Shards.Await(ctx, &reach.Question{Unit: schemas.UserUnit, ID: user, Everything: true})
 	if err == nil && answer.Profile == nil {
 		err = fmt.Errorf("the user is %w", catalog.ErrNotFound)
 	}

@@ -29,6 +29,12 @@ type Aggregation struct {
 
 // Aggregate returns the groups that have rows.
 func (r *Run) Aggregate(ctx context.Context, source Source, a *Aggregation) (*Groups, error) {
+	r.passes++
+	return r.aggregateAll(ctx, source, a, Heat{})
+}
+
+// aggregate returns the groups of rows that are in this process.
+func (r *Run) aggregate(ctx context.Context, source Source, a *Aggregation) (*Groups, error) {
 	var selecting, others []string
 	for _, d := range a.Dimensions {
 		selecting = append(selecting, d.Field)
@@ -55,10 +61,7 @@ func (r *Run) Aggregate(ctx context.Context, source Source, a *Aggregation) (*Gr
 		}
 	}
 	total.Span = p.span
-	if err := r.Allow(int64(total.Len())); err != nil {
-		return nil, err
-	}
-	return total, r.Charge(total.bytes())
+	return total, r.Allow(int64(total.Len()))
 }
 
 // folder is one worker's part of an Aggregation.

@@ -30,6 +30,31 @@ func (c Column) with(other Column) Column {
 
 // Describe looks at some fields, or with nil at all.
 func (r *Run) Describe(ctx context.Context, source Source, intervals []chrono.Interval, fields []string) (*Description, error) {
+	r.passes++
+	shares, err := r.shares(ctx, source, Heat{}, func(ctx context.Context, source Source) (*Share, error) {
+		return r.describe(ctx, source, intervals, fields)
+	})
+	if err != nil {
+		return nil, err
+	} else if r.errand != nil {
+		return r.errand.Described, nil
+	}
+	r.described = &Description{Columns: map[string]Column{}, Span: chrono.Never()}
+	for _, s := range shares {
+		r.described.Span = r.described.Span.Hull(s.Span)
+		addColumns(r.described.Columns, s.Columns)
+	}
+	return r.described, nil
+}
+
+func addColumns(to, columns map[string]Column) {
+	for name, c := range columns {
+		to[name] = to[name].with(c)
+	}
+}
+
+// describe looks at the rows that are in this process.
+func (r *Run) describe(ctx context.Context, source Source, intervals []chrono.Interval, fields []string) (*Share, error) {
 	p := &pass[map[string]Column]{run: r, start: func(*worker) map[string]Column { return map[string]Column{} }}
 	p.read = func(columns map[string]Column, t *Table) error {
 		names, within, sorted := fields, chrono.Clip(intervals, t.Span), sync.OnceValue(t.sorted)
@@ -54,13 +79,11 @@ func (r *Run) Describe(ctx context.Context, source Source, intervals []chrono.In
 	if err := p.over(ctx, source, &Need{Intervals: intervals}); err != nil {
 		return nil, err
 	}
-	d := &Description{Columns: map[string]Column{}, Span: p.span}
+	share := &Share{Columns: map[string]Column{}, Span: p.span}
 	for _, columns := range p.states {
-		for name, c := range columns {
-			d.Columns[name] = d.Columns[name].with(c)
-		}
+		addColumns(share.Columns, columns)
 	}
-	return d, nil
+	return share, nil
 }
 
 // describe adds a field's values in some intervals to what is known, until there is no more to find.

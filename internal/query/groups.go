@@ -134,6 +134,30 @@ func (g *Groups) merge(other *Groups) {
 	}
 }
 
+// encode returns each group's key and states, for another process.
+func (g *Groups) encode() (data []byte) {
+	for group := range uint32(g.Len()) {
+		data = wire.AppendBytes(data, g.keys.At(group))
+		for _, c := range g.columns {
+			data = c.at(group).Append(data)
+		}
+	}
+	return data
+}
+
+// decode reads an encoding into empty groups.
+func (g *Groups) decode(data []byte) error {
+	r := wire.NewReader(data)
+	for r.More() {
+		group := g.keys.Add(r.Bytes())
+		g.resize()
+		for _, c := range g.columns {
+			c.at(group).Decode(r)
+		}
+	}
+	return r.Close()
+}
+
 func (g *Groups) bytes() int {
 	total := cap(g.keys.Data) + 24*g.Len()
 	for _, c := range g.columns {

@@ -34,33 +34,66 @@ func (r *Run) Leaders(ctx context.Context, source Source, a *Aggregation, k, whi
 	if len(a.Dimensions) != 1 || !a.Dimensions[0].KeepsStrings || !a.Granularity.All() || k > manyValues/200 {
 		return r.Aggregate(ctx, source, a)
 	}
-	trial := *a
-	trial.fewValues = true
-	groups, err := r.Aggregate(ctx, source, &trial)
+	r.passes++
+	run := func(heat Heat) (*Groups, error) { return r.aggregateAll(ctx, source, heat.narrow(a), heat) }
+	enter := func(heat Heat) ([]*Share, error) {
+		return r.shares(ctx, source, heat, func(ctx context.Context, source Source) (*Share, error) {
+			return r.race(ctx, source, a, which, &race{weigh: weigh, room: 250 + 16*k}, heat.Slots)
+		})
+	}
+	if r.errand != nil && r.errand.Heat.Slots > 0 {
+		_, err := enter(r.errand.Heat)
+		return nil, err
+	} else if r.errand != nil {
+		return run(r.errand.Heat)
+	}
+	groups, err := run(Heat{FewValues: true})
 	size, many := errors.AsType[manyValuesError](err)
 	if !many {
 		return groups, err
 	}
-	slots := 1 << min(bits.Len(uint(3*size)), 23)
+	shares, err := enter(Heat{Slots: 1 << min(bits.Len(uint(3*size)), 23)})
+	if err != nil {
+		return nil, err
+	}
+	// A group that is ahead nowhere weighs at most the sum of the cutoffs.
+	final, cutoff := Heat{Final: true}, 0.0
+	for _, s := range shares {
+		final.Ahead, cutoff = append(final.Ahead, s.Ahead...), cutoff+s.Cutoff
+	}
+	if groups, err = run(final); err != nil {
+		return nil, err
+	}
+	groups, proven := final.finalists(groups, a), 0
+	for group := range uint32(groups.Len()) {
+		proven += bit(weigh(groups.State(group, which)) > cutoff)
+	}
+	if proven < k {
+		return run(Heat{})
+	}
+	return groups, nil
+}
+
+// Heat is one of the passes of Leaders. The zero value aggregates all groups.
+type Heat struct {
+	// FewValues gives up at a dimension with many.
+	FewValues bool
+	// Slots is the size of a race.
+	Slots int
+	// Final aggregates only the groups whose keys are in Ahead.
+	Final bool
+	Ahead []string
+}
+
+// race returns the groups that are ahead among this process's rows.
+func (r *Run) race(ctx context.Context, source Source, a *Aggregation, which int, race *race, slots int) (*Share, error) {
+	defer func() { _ = r.Charge(-4 * slots) }() // Giving back cannot fail.
 	if err := r.Charge(4 * slots); err != nil {
 		return nil, err
 	}
-	race := &race{weigh: weigh, slots: make([]float32, slots), ahead: map[string]float32{}, cutoff: leastCutoff, room: 250 + 16*k}
-	if _, err := r.Aggregate(ctx, source, &Aggregation{Selection: a.Selection, Dimensions: a.Dimensions, Aggregators: a.Aggregators[which : which+1], race: race}); err != nil {
-		return nil, err
-	}
-	race.slots, _ = nil, r.Charge(-4*slots) // Giving back cannot fail.
-	if groups, err = r.Aggregate(ctx, source, race.finalOf(a)); err != nil {
-		return nil, err
-	}
-	groups, proven := race.finalists(groups, a), 0
-	for group := range uint32(groups.Len()) {
-		proven += bit(weigh(groups.State(group, which)) > float64(race.cutoff))
-	}
-	if proven < k {
-		return r.Aggregate(ctx, source, a)
-	}
-	return groups, nil
+	race.slots, race.ahead, race.cutoff = make([]float32, slots), map[string]float32{}, leastCutoff
+	_, err := r.aggregate(ctx, source, &Aggregation{Selection: a.Selection, Dimensions: a.Dimensions, Aggregators: a.Aggregators[which : which+1], race: race})
+	return &Share{Ahead: slices.Collect(maps.Keys(race.ahead)), Cutoff: float64(race.cutoff)}, err
 }
 
 // leastCutoff is above any weight that a slot could round away.
@@ -108,10 +141,14 @@ func (r *race) enter(f *folder) {
 	}
 }
 
-// finalOf narrows an aggregation to the rows of the groups that are ahead.
-func (r *race) finalOf(a *Aggregation) *Aggregation {
+// narrow returns the aggregation of the heat. That of the final has only the rows of the groups that are ahead.
+func (h *Heat) narrow(a *Aggregation) *Aggregation {
+	final := *a
+	if final.fewValues = h.FewValues; !h.Final {
+		return &final
+	}
 	d, texts, null := &a.Dimensions[0], map[string]bool{}, false
-	for key := range r.ahead {
+	for _, key := range h.Ahead {
 		if v := dimensionOf([]byte(key), 0); v.Kind == value.Missing {
 			null = true
 		} else {
@@ -127,7 +164,6 @@ func (r *race) finalOf(a *Aggregation) *Aggregation {
 		}
 		return slices.ContainsFunc(d.GroupsOf(nil, v), isAhead)
 	}}
-	final := *a
 	if final.Key, final.Filter = "", test; a.Filter != nil {
 		final.Filter = filter.Junction{Left: test, Right: a.Filter}
 	}
@@ -135,10 +171,10 @@ func (r *race) finalOf(a *Aggregation) *Aggregation {
 }
 
 // finalists drops the groups that came along in lists, and have only some of their rows.
-func (r *race) finalists(all *Groups, a *Aggregation) *Groups {
-	kept := newGroups(a.Aggregators)
+func (h *Heat) finalists(all *Groups, a *Aggregation) *Groups {
+	kept, ahead := newGroups(a.Aggregators), slices.Sorted(slices.Values(h.Ahead))
 	for group := range uint32(all.Len()) {
-		if _, ok := r.ahead[all.keys.String(group)]; ok {
+		if _, ok := slices.BinarySearch(ahead, all.keys.String(group)); ok {
 			to := kept.keys.Add(all.keys.At(group))
 			kept.resize()
 			for which := range a.Aggregators {

@@ -48,6 +48,13 @@ type Run struct {
 	// ended spares a look at the context for each frame.
 	ended atomic.Bool
 	pace  pace
+
+	// passes and described are as in an Errand.
+	passes    int
+	described *Description
+	// errand is set if the query is another process's, and share is what it gave.
+	errand *Errand
+	share  *Share
 }
 
 // Start begins a query.
@@ -156,7 +163,6 @@ type seat[S any] struct {
 // over reads the tables of a source that have rows in the intervals.
 func (p *pass[S]) over(ctx context.Context, source Source, need *Need) error {
 	defer context.AfterFunc(ctx, func() { p.run.ended.Store(true) })()
-	p.run.rest()
 	p.span = chrono.Never()
 	err := source.Read(ctx, need, func(ctx context.Context, all []*Table) error {
 		tables := p.within(all, need.Intervals)

@@ -41,8 +41,29 @@ type lister struct {
 	held, told int
 }
 
+// rowCost is about what a Row takes beside its data.
+const rowCost = 48
+
 // Scan returns the selected rows.
 func (r *Run) Scan(ctx context.Context, source Source, s *Scan) ([]Row, error) {
+	r.passes++
+	shares, err := r.shares(ctx, source, Heat{}, func(ctx context.Context, source Source) (*Share, error) { return r.scan(ctx, source, s) })
+	if err != nil {
+		return nil, err
+	}
+	all := &lister{Scan: s}
+	for _, share := range shares {
+		all.rows = append(all.rows, share.Rows...)
+	}
+	all.settle(func() bool { return r.Step(ctx) != nil })
+	for i := range all.rows {
+		all.rows[i].Time = s.rank(all.rows[i].Time)
+	}
+	return all.rows, cmp.Or(context.Cause(ctx), r.Allow(int64(len(all.rows))))
+}
+
+// scan returns at least the first of the rows that are in this process, in no order.
+func (r *Run) scan(ctx context.Context, source Source, s *Scan) (*Share, error) {
 	p := &pass[*lister]{
 		run: r, read: (*lister).read,
 		start: func(w *worker) *lister { return &lister{worker: w, Scan: s, cutoff: math.MaxInt64} },
@@ -50,18 +71,11 @@ func (r *Run) Scan(ctx context.Context, source Source, s *Scan) ([]Row, error) {
 			slices.SortFunc(tables, func(a, b *Table) int { return cmp.Compare(s.best(a), s.best(b)) })
 		},
 	}
-	if err := p.over(ctx, source, s.need(s.Columns, nil)); err != nil {
-		return nil, err
-	}
-	all := &lister{Scan: s}
+	share, err := new(Share), p.over(ctx, source, s.need(s.Columns, nil))
 	for _, l := range p.states {
-		all.rows = append(all.rows, l.rows...)
+		share.Rows = append(share.Rows, l.rows...)
 	}
-	all.settle(func() bool { return r.Step(ctx) != nil })
-	for i := range all.rows {
-		all.rows[i].Time = s.rank(all.rows[i].Time)
-	}
-	return all.rows, cmp.Or(context.Cause(ctx), r.Allow(int64(len(all.rows))))
+	return share, err
 }
 
 func (s *Scan) rank(millis int64) int64 {
@@ -130,7 +144,6 @@ func (l *lister) read(t *Table) error {
 }
 
 func (l *lister) keep(row Row) error {
-	const rowCost = 48
 	l.rows, l.held = append(l.rows, row), l.held+rowCost+len(row.Data)
 	if len(l.rows) == l.Limit || len(l.rows) == 2*l.Limit {
 		l.settle(l.run.ended.Load)

@@ -61,10 +61,11 @@ func (q Query) Compile() (*Plan, error) {
 	if slices.Contains(idField[:], q.By) {
 		return nil, fmt.Errorf("%w: by: must be an attribute, and not an id", ErrInvalid)
 	}
-	root, err := q.Audiences.Compile(q.Where)
+	root, used, err := q.Audiences.Expand(q.Where)
 	if err != nil {
 		return nil, fmt.Errorf("%w: where: %w", ErrInvalid, err)
 	}
+	q.Audiences = used // A plan travels to other processes.
 	return &Plan{Query: q, root: root, facts: filter.Facts(root)}, nil
 }
 
@@ -115,6 +116,18 @@ func (t *Tally) Merge(other *Tally) {
 	}
 	maps.Copy(t.Found, other.Found)
 	maps.Copy(t.Revisions, other.Revisions)
+}
+
+// Detach leaves each of Members only its own ids, for the way to another process.
+func (t *Tally) Detach() {
+	for i, shared := range t.Members {
+		var own Members
+		for ordinal := range shared.Ordinals.All {
+			own.Ordinals.Add(uint32(own.IDs.Len()))
+			own.IDs.Append(shared.IDs.At(ordinal))
+		}
+		t.Members[i] = own
+	}
 }
 
 // Result is the answer to a query.

@@ -31,6 +31,10 @@ type Config struct {
 	Data        string
 	Listen      string
 	KafkaListen string
+	// Advertise is the URL at which other processes reach this one, if not that of Listen.
+	Advertise string
+	// SessionTimeout is how long a process may be silent before others take its partitions.
+	SessionTimeout time.Duration
 	// Brokers is empty for the embedded broker.
 	Brokers []string
 	// Bucket and Warehouse are in the data folder if they are empty.
@@ -72,8 +76,8 @@ const maxShards = 1024
 func DefaultConfig() Config {
 	return Config{
 		Data: datadir.Default(), Listen: "127.0.0.1:7420", KafkaListen: "127.0.0.1:9092",
-		PostgresSchema: postgres.DefaultSchema,
-		Roles:          Roles(), Prefix: topics.DefaultPrefix, HandOffBytes: 16 << 20, HandOffAge: 10 * time.Minute,
+		PostgresSchema: postgres.DefaultSchema, SessionTimeout: topics.DefaultSessionTimeout,
+		Roles: Roles(), Prefix: topics.DefaultPrefix, HandOffBytes: 16 << 20, HandOffAge: 10 * time.Minute,
 		AssignTimeout: 750 * time.Millisecond, WatchInterval: 5 * time.Second,
 		QueryTimeout: time.Minute, QueryMemory: 1 << 30, QueryCache: 64 << 20, QueryGroups: 5_000_000,
 	}
@@ -98,6 +102,8 @@ func (c *Config) check() error {
 		return fmt.Errorf("--shards: must be 1 to %d", maxShards)
 	case c.HandOffBytes < 1 || c.HandOffBytes > 1<<30 || c.HandOffAge <= 0:
 		return errors.New("--hand-off-bytes must be 1 byte to 1 GiB, and --hand-off-age above zero")
+	case c.SessionTimeout < 2*time.Second || c.SessionTimeout > 5*time.Minute:
+		return errors.New("--session-timeout must be 2s to 5m")
 	case c.AssignTimeout <= 0 || c.WatchInterval <= 0:
 		return errors.New("--assign-timeout and --watch-interval must be above zero")
 	case c.QueryTimeout <= 0 || c.QueryMemory < 1<<20 || c.QueryMemory > 4<<30 || c.QueryGroups < 1 || c.QueryCache < 0:

@@ -21,8 +21,10 @@ import (
 	"github.com/splitfold/splitfold/internal/deadletters"
 	"github.com/splitfold/splitfold/internal/imports"
 	"github.com/splitfold/splitfold/internal/keys"
+	"github.com/splitfold/splitfold/internal/peers"
 	"github.com/splitfold/splitfold/internal/pipeline"
 	"github.com/splitfold/splitfold/internal/serving"
+	"github.com/splitfold/splitfold/internal/shards"
 	"github.com/splitfold/splitfold/internal/watch"
 	"github.com/splitfold/splitfold/internal/webhook"
 	"github.com/splitfold/splitfold/processors/assignments"
@@ -60,6 +62,8 @@ type server struct {
 	cluster      *topics.Cluster
 	bucket       bucket.Bucket
 	installation *installation
+	contact      string
+	node         *peers.Node
 	fold         *fold.Fold
 	gather       *gather.Gather
 	analytics    *analytics.Service
@@ -96,6 +100,11 @@ func Run(ctx context.Context, config Config, log *slog.Logger, ready func(Runnin
 		return fmt.Errorf("cannot listen (choose another --listen): %w", err)
 	}
 	defer listener.Close()
+	url, err := config.advertised(ctx, *listener.Addr().(*net.TCPAddr))
+	if err != nil {
+		return err
+	}
+	s.contact = peers.NewContact(url)
 	defer s.disconnect()
 	if err := s.connect(ctx); err != nil {
 		if ctx.Err() != nil {
@@ -125,6 +134,7 @@ func (s *server) connect(ctx context.Context) (err error) {
 		settings = s.broker.Settings()
 		settings.Name = s.name()
 	}
+	settings.Contact, settings.SessionTimeout = s.contact, s.config.SessionTimeout
 	if s.cluster, err = topics.Connect(settings); err != nil {
 		return err
 	}
@@ -140,17 +150,21 @@ func (s *server) connect(ctx context.Context) (err error) {
 }
 
 // assemble builds the parts that the API and the services share.
-func (s *server) assemble(ctx context.Context) error {
+func (s *server) assemble(ctx context.Context) (err error) {
+	if s.node, err = s.newNode(ctx); err != nil {
+		return err
+	}
 	s.fold = fold.New(fold.Config{
 		Cluster: s.cluster, Bucket: s.bucket, Log: s.log, Seed: s.installation.seed(),
 		HandOffBytes: s.config.HandOffBytes, HandOffAge: s.config.HandOffAge,
 	})
-	s.pipeline = &pipeline.Pipeline{Cluster: s.cluster, Definitions: definitions.NewStore(s.cluster, s.log), Shards: s.fold, Scratch: s.dir.Path}
+	owners := s.ownersOf(s.cluster.Fold, "shard", s.fold.Holds)
+	s.pipeline = &pipeline.Pipeline{Cluster: s.cluster, Definitions: definitions.NewStore(s.cluster, s.log), Shards: shards.New(s.fold, owners), Scratch: s.dir.Path}
 	if err := s.assembleSources(); err != nil {
 		return err
 	}
 	s.gather = &gather.Gather{Cluster: s.cluster, Log: s.log, Dir: s.dir.Join("cache", s.installation.ID, "gather")}
-	s.analytics = s.newAnalytics()
+	s.analytics = s.newAnalytics(owners)
 	s.imports = s.newImports()
 	secret, err := sharedSecret(ctx, s.bucket, "webhook.secret")
 	if err != nil {
@@ -177,7 +191,7 @@ func (s *server) assemble(ctx context.Context) error {
 	}
 	s.serving = serving.New(serving.Config{
 		Cluster: s.cluster, Journal: s.pipeline.Definitions.Journal, Proposer: proposer, Secret: secret, Patience: s.config.AssignTimeout,
-		Outbox: outbox, Profiles: s.fold,
+		Outbox: outbox, Profiles: s.pipeline.Shards,
 	})
 	s.pipeline.Unassign = proposer.Erase
 	return nil
@@ -187,6 +201,9 @@ func (s *server) disconnect() {
 	if s.serving != nil {
 		s.serving.Proposer.Close()
 		s.serving.Outbox.Close()
+	}
+	if s.node != nil {
+		s.node.Close()
 	}
 	if s.cluster != nil {
 		s.cluster.Close()
@@ -263,6 +280,7 @@ func (s *server) serve(ctx context.Context, listener net.Listener, ready func(Ru
 		Handler: routes.Handler(), ErrorLog: slog.NewLogLogger(s.log.Handler(), slog.LevelWarn),
 		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
 	}
+	s.node.Mount(web)
 	running := Running{AdminKey: s.config.AdminKey, Data: s.dir.Path}
 	if s.broker != nil {
 		running.Kafka = s.broker.Address

@@ -6,7 +6,6 @@ package fold
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"runtime"
@@ -17,11 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/splitfold/splitfold/internal/bucket"
-	"github.com/splitfold/splitfold/internal/reach"
-	"github.com/splitfold/splitfold/internal/shard"
-	"github.com/splitfold/splitfold/internal/wire"
 	"github.com/splitfold/splitfold/processors"
-	"github.com/splitfold/splitfold/schemas"
 	"github.com/splitfold/splitfold/sinks/segments"
 	"github.com/splitfold/splitfold/topics"
 )
@@ -43,8 +38,9 @@ type Config struct {
 type Fold struct {
 	config Config
 	// owners outlive sessions, so that a rebalance reloads no shard that stays.
-	owners    []atomic.Pointer[owner]
-	inSession atomic.Bool
+	owners []atomic.Pointer[owner]
+	// lease is nil between sessions.
+	lease atomic.Pointer[topics.Lease]
 }
 
 // New returns a member that holds no shards yet.
@@ -99,7 +95,7 @@ func (f *Fold) Begin(s *topics.Session) error {
 		s.Go(func() error { return o.maintain(s) })
 	}
 	s.Go(func() error { return f.compact(s, owners) })
-	f.inSession.Store(true)
+	f.lease.Store(s.Lease())
 	return nil
 }
 
@@ -112,10 +108,12 @@ func (f *Fold) take(ctx context.Context, number int) error {
 		f.owners[number].Store(nil)
 		o.store.Close()
 	}
+	start := time.Now()
 	o, err := load(ctx, &f.config, number)
 	if err != nil {
 		return fmt.Errorf("loading shard %d: %w", number, err)
 	}
+	f.config.Log.Info("loaded a shard", "shard", number, "files", len(o.chain.State.Files), "took", time.Since(start))
 	f.owners[number].Store(o)
 	return nil
 }
@@ -128,7 +126,7 @@ func (f *Fold) Handle(s *topics.Session, run *topics.Run) error {
 // End implements topics.Handler. A member that is stopping hands its shards
 // off, so that their next owner has nothing to replay.
 func (f *Fold) End(s *topics.Session) error {
-	f.inSession.Store(false)
+	f.lease.Store(nil)
 	var handing errgroup.Group
 	handing.SetLimit(runtime.GOMAXPROCS(0))
 	for i := range f.owners {
@@ -143,94 +141,6 @@ func (f *Fold) End(s *topics.Session) error {
 	return handing.Wait()
 }
 
-// ErrUnavailable reports a shard that cannot answer yet.
-var ErrUnavailable = errors.New("is loading, or is not held by this process")
-
-// readWait is how long a query waits for a shard that is moving.
-const readWait = 5 * time.Second
-
-// Read calls use with a snapshot of every shard, several at a time. It fails
-// rather than leave a shard out, or show one behind what it has shown before.
-func (f *Fold) Read(ctx context.Context, use func(ctx context.Context, snapshot *shard.Snapshot) error) error {
-	return f.readAll(ctx, (*shard.Store).Read, use)
-}
-
-// ReadProfiles is Read with snapshots that have no blocks.
-func (f *Fold) ReadProfiles(ctx context.Context, use func(ctx context.Context, snapshot *shard.Snapshot) error) error {
-	return f.readAll(ctx, (*shard.Store).ReadProfiles, use)
-}
-
-// Ask answers a question about one unit. It does not wait for a shard that is away.
-func (f *Fold) Ask(q *reach.Question) (answer *reach.Answer, err error) {
-	number := schemas.ShardOf([]byte(q.ID), len(f.owners))
-	o, read := f.owners[number].Load(), (*shard.Store).ReadProfiles
-	if o == nil || !o.ready() {
-		return nil, fmt.Errorf("shard %d %w", number, ErrUnavailable)
-	} else if q.NeedsRows() {
-		read = (*shard.Store).Read
-	}
-	err = read(o.store, func(snapshot *shard.Snapshot) error {
-		answer = q.Answer(snapshot)
-		return nil
-	})
-	return answer, err
-}
-
-// reader is shard.Store's Read or ReadProfiles.
-type reader func(*shard.Store, func(*shard.Snapshot) error) error
-
-func (f *Fold) readAll(ctx context.Context, read reader, use func(context.Context, *shard.Snapshot) error) error {
-	deadline := time.Now().Add(readWait)
-	reading, ctx := errgroup.WithContext(ctx)
-	var taken atomic.Int64
-	for range min(runtime.GOMAXPROCS(0), len(f.owners)) {
-		reading.Go(func() (err error) {
-			for number := taken.Add(1) - 1; err == nil && number < int64(len(f.owners)); number = taken.Add(1) - 1 {
-				err = f.read(ctx, read, int(number), deadline, func(snapshot *shard.Snapshot) error { return use(ctx, snapshot) })
-			}
-			return err
-		})
-	}
-	return reading.Wait()
-}
-
-// Pin calls use with a snapshot of every shard at once, in order, for a query of
-// several rounds. It fails as Read does. No shard can close until use returns.
-func (f *Fold) Pin(ctx context.Context, use func([]*shard.Snapshot) error) error {
-	deadline := time.Now().Add(readWait)
-	var pin func(held []*shard.Snapshot) error
-	pin = func(held []*shard.Snapshot) error {
-		if len(held) == len(f.owners) {
-			return use(held)
-		}
-		return f.read(ctx, (*shard.Store).Read, len(held), deadline, func(snapshot *shard.Snapshot) error { return pin(append(held, snapshot)) })
-	}
-	return pin(nil)
-}
-
-// read waits until a deadline for a shard that is moving.
-func (f *Fold) read(ctx context.Context, read reader, number int, deadline time.Time, use func(*shard.Snapshot) error) error {
-	for {
-		if o := f.owners[number].Load(); o != nil && o.ready() {
-			used := false
-			err := read(o.store, func(snapshot *shard.Snapshot) error {
-				used = true
-				return use(snapshot)
-			})
-			if used || !errors.Is(err, shard.ErrClosed) && !errors.Is(err, wire.ErrCorrupt) {
-				return err
-			}
-			topics.Signal(o.wake) // A step that meets damage has the shard loaded again.
-		}
-		if time.Now().After(deadline) {
-			return fmt.Errorf("shard %d %w", number, ErrUnavailable)
-		}
-		if err := topics.Pause(ctx, topics.PollInterval); err != nil {
-			return fmt.Errorf("shard %d %w: %w", number, ErrUnavailable, err)
-		}
-	}
-}
-
 // Ready reports whether the member has its shards, and they can be read at once.
 func (f *Fold) Ready() bool {
 	for i := range f.owners {
@@ -238,11 +148,17 @@ func (f *Fold) Ready() bool {
 			return false
 		}
 	}
-	return f.inSession.Load()
+	return f.lease.Load().Valid()
 }
 
 // Holds reports whether the member has a shard, and it can be read.
 func (f *Fold) Holds(shard int) bool {
-	o := f.owners[shard].Load()
-	return o != nil && o.ready()
+	return f.holder(shard) != nil
+}
+
+func (f *Fold) holder(shard int) *owner {
+	if o := f.owners[shard].Load(); o != nil && o.ready() && f.lease.Load().Valid() {
+		return o
+	}
+	return nil
 }

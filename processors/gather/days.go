@@ -1,11 +1,8 @@
 package gather
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -14,11 +11,7 @@ import (
 	"github.com/splitfold/splitfold/topics"
 )
 
-// ErrUnavailable reports windows that cannot be read yet.
-var ErrUnavailable = errors.New("rollups are loading, or are not all held by this process")
-
-// readWait is how long a query waits for a partition that is moving.
-const readWait = 5 * time.Second
+func away(number int32) error { return fmt.Errorf("rollup partition %d %w", number, topics.ErrAway) }
 
 // versions numbers the changes that the process has seen, over all sessions.
 var versions atomic.Int64
@@ -55,26 +48,26 @@ type Day struct {
 	page      *page
 }
 
-// Days lists all windows of a rollup's definition, or fails.
-func (g *Gather) Days(ctx context.Context, name string, generation int64) ([]Day, error) {
-	for deadline := time.Now().Add(readWait); ; {
-		days, err := g.days(&rollup.Shape{Name: name, Generation: generation})
-		if !errors.Is(err, ErrUnavailable) || time.Now().After(deadline) {
-			return days, err
-		}
-		if err := topics.Pause(ctx, topics.PollInterval); err != nil {
-			return nil, err
+// Holds reports whether the member has a partition, and it can be read.
+func (g *Gather) Holds(number int) bool { return g.holder(number) != nil }
+
+func (g *Gather) holder(number int) *partition {
+	if h := g.held.Load(); h != nil && h.lease.Valid() {
+		if p := h.partitions[int32(number)]; p != nil && p.ready.Load() {
+			return p
 		}
 	}
+	return nil
 }
 
-func (g *Gather) days(shape *rollup.Shape) (days []Day, err error) {
-	held := g.held.Load()
-	if held == nil || len(*held) < g.Cluster.Shards {
-		return nil, ErrUnavailable
-	}
-	for _, p := range *held {
-		if days, err = p.appendDays(days, shape); err != nil {
+// Days lists the windows of a rollup's definition in some partitions, or fails with topics.ErrAway.
+func (g *Gather) Days(numbers []int, name string, generation int64) (days []Day, err error) {
+	shape := &rollup.Shape{Name: name, Generation: generation}
+	for _, number := range numbers {
+		p := g.holder(number)
+		if p == nil {
+			return nil, away(int32(number))
+		} else if days, err = p.appendDays(days, shape); err != nil {
 			return nil, err
 		}
 	}
@@ -84,8 +77,8 @@ func (g *Gather) days(shape *rollup.Shape) (days []Day, err error) {
 func (p *partition) appendDays(days []Day, shape *rollup.Shape) ([]Day, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.next < p.answersFrom {
-		return nil, ErrUnavailable
+	if !p.ready.Load() {
+		return nil, away(p.number)
 	}
 	prefix := shape.KeyPrefix()
 	if p.calendars[prefix] == nil {
@@ -110,7 +103,7 @@ func (p *partition) appendDays(days []Day, shape *rollup.Shape) ([]Day, error) {
 func (p *partition) close() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.answersFrom = math.MaxInt64
+	p.ready.Store(false)
 }
 
 // Read calls visit with each window's start, in order, and with the window itself if it
@@ -136,8 +129,8 @@ func (d *Day) Read(since int64, visit func(start int64, changed *rollup.Partial)
 func (p *partition) copyOf(key string) (*rollup.Partial, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.next < p.answersFrom {
-		return nil, ErrUnavailable
+	if !p.ready.Load() {
+		return nil, away(p.number)
 	}
 	copied := new(window)
 	if w := p.windows[key]; w != nil {

@@ -29,8 +29,13 @@ type Gather struct {
 	// Dir is where it keeps a cache of its table.
 	Dir string
 
-	// held is the partitions of the present session.
-	held atomic.Pointer[map[int32]*partition]
+	held atomic.Pointer[holding]
+}
+
+// holding is the partitions of the last session.
+type holding struct {
+	partitions map[int32]*partition
+	lease      *topics.Lease
 }
 
 // Run is a member of the group until ctx ends or it fails. It may be run again.
@@ -42,7 +47,7 @@ func (g *Gather) Run(ctx context.Context) error {
 
 type stage struct {
 	cluster    *topics.Cluster
-	held       *atomic.Pointer[map[int32]*partition]
+	held       *atomic.Pointer[holding]
 	dir        string
 	partitions map[int32]*partition
 
@@ -78,9 +83,11 @@ func (st *stage) Begin(s *topics.Session) error {
 	for _, number := range s.Claims[st.cluster.Partials] {
 		p := newPartition(st.cluster, s, number, st.tables[number], committed[st.cluster.Partials][number])
 		st.partitions[number], p.answersFrom = p, ends[st.cluster.Partials][number]
+		p.ready.Store(p.next >= p.answersFrom)
+		s.Mark(st.cluster.Partials, number, p.position) // It tells other processes where the partition is.
 		s.Go(p.run)
 	}
-	st.held.Store(new(st.partitions))
+	st.held.Store(&holding{st.partitions, s.Lease()})
 	return nil
 }
 

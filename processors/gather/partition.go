@@ -3,6 +3,7 @@ package gather
 import (
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/lovoo/goka/storage"
@@ -40,6 +41,7 @@ type partition struct {
 	// The partition answers queries once next reaches answersFrom, its end when the
 	// session began. It is then past anything that an earlier owner showed.
 	answersFrom int64
+	ready       atomic.Bool
 	// calendars is kept for the rollups that have been queried, by the prefix of their keys.
 	calendars map[string]calendar
 }
@@ -68,6 +70,7 @@ func (p *partition) merge(run *topics.Run) error {
 		}
 	}
 	p.next = run.Next()
+	p.ready.Store(p.next >= p.answersFrom)
 	topics.Signal(p.wake)
 	if p.size >= saveBytes {
 		p.flushLocked(true)
