@@ -39,6 +39,22 @@ type span struct {
 	lo, hi int
 }
 
+// stretches yields the members of each cell, with its index, a part at a time. The
+// parts that come together are of about the same ordinals, so a per-unit array is
+// fetched from memory once, and not once for each cell.
+func (r *roll) stretches(yield func(cell int, members []uint32) bool) {
+	const stretchUnits = 1 << 15
+	parts := 1 + len(r.members)/max(stretchUnits, len(r.cells)*chunkUnits/4)
+	for part := range parts {
+		for i, cell := range r.cells {
+			size := cell.hi - cell.lo
+			if !yield(i, r.members[cell.lo+size*part/parts:cell.lo+size*(part+1)/parts]) {
+				return
+			}
+		}
+	}
+}
+
 func (r *roll) release() {
 	if r.exposed.release(); r.started != r.exposed {
 		r.started.release()
@@ -47,10 +63,13 @@ func (r *roll) release() {
 }
 
 func (s *Scan) enrol(ctx context.Context) (*roll, error) {
-	r, standing := &roll{exposed: &clock{times: timePool.get(s.units())}}, bytePool.zeros(s.units())
+	r, standing := &roll{exposed: &clock{times: timePool.get(s.units())}}, bytePool.get(s.units())
 	defer bytePool.put(standing)
-	blocks := s.blocks(s.exposes)
-	for _, b := range blocks {
+	blocks := s.blocks(s.exposes, append([]string{"variant", schemas.PhaseProperty, s.Experiment.Cluster, s.By}, s.Experiment.Strata...))
+	for b := range s.walk(blocks, func(lo, hi int) {
+		clear(standing[lo:hi])
+		clear(r.exposed.times[lo:hi]) // This only brings them into the cache.
+	}) {
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
@@ -82,8 +101,8 @@ func (s *Scan) enrol(ctx context.Context) (*roll, error) {
 	} else if err := labels.sort(ctx, r, blocks, standing); err != nil {
 		return nil, err
 	}
-	if r.exposed.set(r.members); r.started != r.exposed {
-		r.started.set(r.members)
+	if r.exposed.set(r); r.started != r.exposed {
+		r.started.set(r)
 	}
 	r.countArrivals()
 	return r, nil
@@ -244,8 +263,9 @@ func (r *roll) countArrivals() {
 	}
 	var recent [512]Arrivals
 	times := r.exposed.times
-	for _, cell := range r.cells {
-		for _, unit := range r.members[cell.lo:cell.hi] {
+	for i, members := range r.stretches {
+		cell := &r.cells[i]
+		for _, unit := range members {
 			day := dayOf(times[unit])
 			a := &recent[uint64(day)%uint64(len(recent))]
 			if a.Day != day || a.Variant != cell.Variant || a.Phase != cell.Phase {

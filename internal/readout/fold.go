@@ -17,7 +17,7 @@ type columns struct {
 	*Scan
 	recipe *recipe
 	caps   map[int]float64
-	raw    [monoid.Width][]float64
+	raw    [monoid.Width]perUnit
 	buffer [monoid.Width][chunkUnits]float64
 	ready  [chunkUnits]uint32
 }
@@ -43,17 +43,12 @@ func (c *columns) of(units []uint32) (out [monoid.Width][]float64) {
 		if index == unused {
 			continue
 		}
-		column, raw := c.buffer[i][:len(units)], c.raw[i]
-		if goal := c.measures[index].goal; goal == 0 {
-			for k, unit := range units {
-				column[k] = raw[unit]
-			}
+		out[i] = c.buffer[i][:len(units)]
+		if raw, goal := c.raw[i], c.measures[index].goal; raw.floats != nil {
+			gather(out[i], raw.floats, units, goal)
 		} else {
-			for k, unit := range units {
-				column[k] = [...]float64{0, 1}[oneIf(raw[unit] >= goal)&1]
-			}
+			gather(out[i], raw.counts, units, uint16(goal))
 		}
-		out[i] = column
 	}
 	for part := range 2 {
 		if limit, capped := c.caps[c.recipe.columns[stats.Value+part]]; capped {
@@ -63,6 +58,21 @@ func (c *columns) of(units []uint32) (out [monoid.Width][]float64) {
 	}
 	return out
 }
+
+// gather copies some units' numbers, or whether those reach a goal if there is one.
+func gather[T uint16 | float64](column []float64, raw []T, units []uint32, goal T) {
+	if goal == 0 {
+		for k, unit := range units {
+			column[k] = float64(raw[unit])
+		}
+		return
+	}
+	for k, unit := range units {
+		column[k] = zeroOrOne[oneIf(raw[unit] >= goal)&1]
+	}
+}
+
+var zeroOrOne = [...]float64{0, 1}
 
 // trim caps the values that are not zero. The other part of a ratio shrinks by
 // the same factor, so that the unit weighs less and keeps its own ratio.
@@ -76,7 +86,7 @@ func trim(values, other []float64, limit float64) {
 	}
 }
 
-func (c *columns) moments(members []uint32) (total monoid.Comoments) {
+func (c *columns) addMoments(total *monoid.Comoments, members []uint32) {
 	for units := range slices.Chunk(members, chunkUnits) {
 		if c.recipe.wait > 0 {
 			units = slices.DeleteFunc(append(c.ready[:0], units...), func(unit uint32) bool { return !c.mature(unit) })
@@ -84,14 +94,13 @@ func (c *columns) moments(members []uint32) (total monoid.Comoments) {
 		chunk := monoid.ComomentsOf(c.of(units))
 		total.Merge(&chunk)
 	}
-	return total
 }
 
 // steps counts the units that reached each step of a funnel.
 func (c *columns) steps(members []uint32) []int64 {
 	reached := make([]int64, len(c.recipe.Steps))
 	for _, unit := range members {
-		for step := range int(c.raw[stats.Value][unit]) {
+		for step := range int(c.raw[stats.Value].at(unit)) {
 			reached[step]++
 		}
 	}
@@ -111,9 +120,9 @@ func (s *Scan) fold(ctx context.Context, caps map[int]float64, t *Tally) error {
 		if err != nil {
 			return err
 		}
-		for i, cell := range r.cells {
-			out, members := &t.Cells[i], r.members[cell.lo:cell.hi]
-			if out.Moments[m] = c.moments(members); c.recipe.Kind == schemas.Funnel {
+		for i, members := range r.stretches {
+			out := &t.Cells[i]
+			if c.addMoments(&out.Moments[m], members); c.recipe.Kind == schemas.Funnel {
 				out.addSteps(m, c.steps(members))
 			}
 		}
@@ -148,7 +157,7 @@ func (s *Scan) dropValues(done int) {
 	for index, values := range s.values {
 		needed := slices.ContainsFunc(s.recipes[done+1:], func(r recipe) bool { return slices.Contains(r.columns[:], index) })
 		if !needed && !s.measures[index].listed {
-			floatPool.put(values)
+			values.release()
 			delete(s.values, index)
 		}
 	}

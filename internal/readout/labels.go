@@ -92,13 +92,13 @@ func (s *Scan) newLabels() *labels {
 
 // sort fills the roll's cells.
 func (l *labels) sort(ctx context.Context, r *roll, blocks []*segment.Block, standing []uint8) error {
-	l.phase = ordinalPool.filled(len(standing), unlabelled)
+	l.phase = ordinalPool.get(len(standing))
 	defer ordinalPool.put(l.phase)
 	for _, one := range l.all {
 		one.of = ordinalPool.get(len(standing))
 		defer ordinalPool.put(one.of)
 	}
-	for _, b := range blocks {
+	for b := range l.walk(blocks, l.reset) {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
@@ -133,6 +133,13 @@ func (l *labels) sort(ctx context.Context, r *roll, blocks []*segment.Block, sta
 	}
 	sortMembers(r, keys, sizes, cellOf)
 	return nil
+}
+
+func (l *labels) reset(lo, hi int) {
+	fill(l.phase[lo:hi], unlabelled)
+	for _, one := range l.all {
+		clear(one.of[lo:hi])
+	}
 }
 
 // read labels the units whose first exposure is in a block. Of several at that

@@ -8,24 +8,39 @@ import (
 	"github.com/splitfold/splitfold/schemas"
 )
 
-// measured returns each member's number by ordinal, before its goal and cap.
-func (s *Scan) measured(ctx context.Context, index int) (values []float64, err error) {
+// perUnit is a number for each ordinal: in counts if all fit there, or else in floats.
+type perUnit struct {
+	counts []uint16
+	floats []float64
+}
+
+func (v perUnit) at(unit uint32) float64 {
+	if v.floats != nil {
+		return v.floats[unit]
+	}
+	return float64(v.counts[unit])
+}
+
+func (v perUnit) release() {
+	if v.floats != nil {
+		floatPool.put(v.floats)
+	} else {
+		counterPool.put(v.counts)
+	}
+}
+
+// measured returns each member's number, before its goal and cap.
+func (s *Scan) measured(ctx context.Context, index int) (values perUnit, err error) {
 	if values, ok := s.values[index]; ok {
 		return values, nil
 	}
-	m, values := &s.measures[index], floatPool.get(s.units())
-	switch p := s.periodOf(m); {
+	switch m := &s.measures[index]; {
 	case len(m.steps) > 1:
-		err = s.climb(ctx, m, p, values)
+		values.counts, err = s.climb(ctx, m)
 	case m.value == "" || m.listed:
-		err = s.count(ctx, m, p, values)
+		values, err = s.count(ctx, m)
 	default:
-		clear(values)
-		err = s.eachCounted(ctx, m, p, func(batch events, counted []uint16) {
-			for _, i := range counted {
-				values[batch.units[i]] += batch.amounts[i]
-			}
-		})
+		values.floats, err = s.sum(ctx, m)
 	}
 	if err == nil {
 		s.values[index] = values
@@ -34,35 +49,55 @@ func (s *Scan) measured(ctx context.Context, index int) (values []float64, err e
 }
 
 // eachCounted calls use with events, and the places of those that count.
-func (s *Scan) eachCounted(ctx context.Context, m *measure, p *period, use func(events, []uint16)) error {
+func (s *Scan) eachCounted(ctx context.Context, m *measure, prepare func(lo, hi int), use func(events, []uint16)) error {
+	p := s.periodOf(m)
 	from, to := p.bounds()
-	return s.eachEvent(ctx, m.steps[0], m.value, from, to, func(batch events) { use(batch, p.sift(batch)) })
+	return s.eachEvent(ctx, m.steps[0], m.value, from, to, prepare, func(batch events) { use(batch, p.sift(batch)) })
+}
+
+func (s *Scan) sum(ctx context.Context, m *measure) ([]float64, error) {
+	sums := floatPool.get(s.units())
+	return sums, s.eachCounted(ctx, m, func(lo, hi int) { clear(sums[lo:hi]) }, func(batch events, counted []uint16) {
+		sums, units, amounts := sums, batch.units, batch.amounts
+		for _, i := range counted {
+			sums[units[i]] += amounts[i]
+		}
+	})
 }
 
 // count counts in a byte for each unit, which stays in the cache, and a list of carries.
-func (s *Scan) count(ctx context.Context, m *measure, p *period, values []float64) error {
-	counters := counterPool.get(len(values))
-	defer counterPool.put(counters)
-	for unit, tick := range p.ticks {
-		counters[unit] = uint16(tick) << 8
-	}
+func (s *Scan) count(ctx context.Context, m *measure) (perUnit, error) {
+	p, counters := s.periodOf(m), counterPool.get(s.units())
 	var carries []uint32
 	from, to := p.bounds()
-	err := s.eachEvent(ctx, m.steps[0], m.value, from, to, func(batch events) { carries = p.count(batch, counters, carries) })
+	err := s.eachEvent(ctx, m.steps[0], m.value, from, to, func(lo, hi int) { p.reset(counters, lo, hi) },
+		func(batch events) { carries = p.count(batch, counters, carries) })
+	for unit := range counters {
+		counters[unit] %= carry
+	}
+	for len(carries) > 0 && counters[carries[0]] <= math.MaxUint16-carry {
+		counters[carries[0]] += carry
+		carries = carries[1:]
+	}
+	if len(carries) == 0 {
+		return perUnit{counts: counters}, err
+	}
+	defer counterPool.put(counters)
+	values := floatPool.get(len(counters))
 	for unit, counter := range counters {
-		values[unit] = float64(uint8(counter))
+		values[unit] = float64(counter)
 	}
 	for _, unit := range carries {
-		values[unit] += math.MaxUint8 + 1
+		values[unit] += carry
 	}
-	return err
+	return perUnit{floats: values}, err
 }
 
 // next returns the time of each unit's first event that is at least gap after a
 // time of its own, or schemas.Latest.
 func (s *Scan) next(ctx context.Context, src source, after []int64, gap int64) ([]int64, error) {
-	found := timePool.filled(len(after), schemas.Latest)
-	return found, s.eachEvent(ctx, src, "", schemas.Earliest, s.end, func(batch events) {
+	found := timePool.get(len(after))
+	return found, s.eachEvent(ctx, src, "", schemas.Earliest, s.end, func(lo, hi int) { fill(found[lo:hi], schemas.Latest) }, func(batch events) {
 		for i, unit := range batch.units {
 			if time := batch.times[i]; time-gap >= after[unit] {
 				found[unit] = min(found[unit], time)
@@ -73,8 +108,8 @@ func (s *Scan) next(ctx context.Context, src source, after []int64, gap int64) (
 
 // climb counts the steps of a funnel that each unit takes in order. Taking each
 // step at the first chance leaves the most time for the rest.
-func (s *Scan) climb(ctx context.Context, m *measure, p *period, values []float64) error {
-	clear(values)
+func (s *Scan) climb(ctx context.Context, m *measure) ([]uint16, error) {
+	p, climbed := s.periodOf(m), counterPool.zeros(s.units())
 	reached, gap := p.times, p.from
 	for i, step := range m.steps {
 		if slices.ContainsFunc(m.steps[:i], func(earlier source) bool { return earlier.event == step.event }) {
@@ -82,10 +117,12 @@ func (s *Scan) climb(ctx context.Context, m *measure, p *period, values []float6
 		}
 		next, err := s.next(ctx, step, reached, gap)
 		if err != nil {
-			return err
+			return nil, err
 		}
-		for _, unit := range s.roll.members {
-			values[unit] += float64(oneIf(p.holds(unit, next[unit])))
+		for _, members := range s.roll.stretches {
+			for _, unit := range members {
+				climbed[unit] += uint16(oneIf(p.holds(unit, next[unit])))
+			}
 		}
 		if i > 0 {
 			timePool.put(reached)
@@ -93,7 +130,7 @@ func (s *Scan) climb(ctx context.Context, m *measure, p *period, values []float6
 		reached, gap = next, 0
 	}
 	timePool.put(reached)
-	return nil
+	return climbed, nil
 }
 
 // list holds the numbers of a measure that are ranked, in order of members: the
@@ -116,7 +153,7 @@ func (s *Scan) listed(ctx context.Context, index int) (*list, error) {
 	l := &list{starts: make([]int, len(members)+1)}
 	if !m.listed {
 		for i, unit := range members {
-			if x := m.reach(values[unit]); x != 0 && !math.IsNaN(x) {
+			if x := m.reach(values.at(unit)); x != 0 && !math.IsNaN(x) {
 				l.numbers = append(l.numbers, x)
 			}
 			l.starts[i+1] = len(l.numbers)
@@ -124,13 +161,13 @@ func (s *Scan) listed(ctx context.Context, index int) (*list, error) {
 		s.lists[index] = l
 		return l, nil
 	}
-	next := timePool.get(len(values))
+	next := timePool.get(s.units())
 	defer timePool.put(next)
 	for i, unit := range members {
-		next[unit], l.starts[i+1] = int64(l.starts[i]), l.starts[i]+int(values[unit])
+		next[unit], l.starts[i+1] = int64(l.starts[i]), l.starts[i]+int(values.at(unit))
 	}
 	l.numbers = make([]float64, l.starts[len(members)])
-	err = s.eachCounted(ctx, m, s.periodOf(m), func(batch events, counted []uint16) {
+	err = s.eachCounted(ctx, m, func(int, int) {}, func(batch events, counted []uint16) {
 		for _, i := range counted {
 			at := &next[batch.units[i]]
 			l.numbers[*at] = batch.amounts[i]

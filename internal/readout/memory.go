@@ -28,19 +28,17 @@ func (p *pool[T]) zeros(n int) []T {
 	return s
 }
 
-func (p *pool[T]) filled(n int, v T) []T {
+func (p *pool[T]) put(s []T) { p.free.Put(&s) }
+
+func fill[T any](s []T, v T) {
 	const stride = 4096 // What is copied stays in the cache.
-	s := p.get(n)
-	for i := range s[:min(n, stride)] {
+	for i := range s[:min(len(s), stride)] {
 		s[i] = v
 	}
-	for i := stride; i < n; i += stride {
+	for i := stride; i < len(s); i += stride {
 		copy(s[i:], s[:stride])
 	}
-	return s
 }
-
-func (p *pool[T]) put(s []T) { p.free.Put(&s) }
 
 // numbering numbers keys from 0, in order of appearance. A few keys come again
 // and again, so a table of recent ones stands before the map.

@@ -23,17 +23,33 @@ type clock struct {
 
 const never = math.MaxUint8
 
-func (c *clock) set(members []uint32) {
+func (c *clock) set(r *roll) {
 	earliest, latest := int64(math.MaxInt64), int64(math.MinInt64)
-	for _, unit := range members {
-		earliest, latest = min(earliest, c.times[unit]), max(latest, c.times[unit])
+	for _, members := range r.stretches {
+		first, last := extremes(c.times, members)
+		earliest, latest = min(earliest, first), max(latest, last)
 	}
-	if len(members) == 0 {
+	if len(r.members) == 0 {
 		earliest, latest = 0, 0
 	}
 	shift := bits.Len64(uint64(latest-earliest) / never)
-	c.earliest, c.latest, c.shift, c.ticks = earliest, latest, shift, bytePool.filled(len(c.times), never)
-	times, ticks := c.times, c.ticks
+	c.earliest, c.latest, c.shift, c.ticks = earliest, latest, shift, bytePool.get(len(c.times))
+	fill(c.ticks, never)
+	for _, members := range r.stretches {
+		c.tick(members)
+	}
+}
+
+func extremes(times []int64, members []uint32) (earliest, latest int64) {
+	earliest, latest = math.MaxInt64, math.MinInt64
+	for _, unit := range members {
+		earliest, latest = min(earliest, times[unit]), max(latest, times[unit])
+	}
+	return earliest, latest
+}
+
+func (c *clock) tick(members []uint32) {
+	times, ticks, earliest, shift := c.times, c.ticks, c.earliest, c.shift
 	for _, unit := range members {
 		ticks[unit] = uint8((times[unit] - earliest) >> (shift & 63))
 	}
@@ -94,8 +110,8 @@ func (p *period) foresee(batch events) {
 	}
 }
 
-// A readout spends its time in the two methods below. Their loops have no branch
-// that the data makes hard to foresee, so the cache misses of many events overlap.
+// A readout spends its time in sift and countSure. Their loops have no branch that
+// the data makes hard to foresee, so the cache misses of many events overlap.
 
 // rowMask changes no place in a batch, and spares a check of its bounds.
 const rowMask = segment.FrameRows - 1
@@ -111,28 +127,43 @@ func (p *period) sift(batch events) []uint16 {
 	return p.settle(batch, counts%unsure, counts/unsure)
 }
 
+// reset makes some of the counters for count.
+func (p *period) reset(counters []uint16, lo, hi int) {
+	counters = counters[lo:hi]
+	for i, tick := range p.ticks[lo:hi] {
+		counters[i] = uint16(tick) << 8
+	}
+}
+
+// carry is what a counter cannot hold.
+const carry = 1 << 7
+
 // count adds one to the counter of each event that counts. A counter has its unit's
 // tick in its high byte, so an event touches one line of the cache. The units whose
-// low byte overflows are appended to carries.
+// count reaches a carry are appended to carries.
 func (p *period) count(batch events, counters []uint16, carries []uint32) []uint32 {
 	p.foresee(batch)
-	doubts := uint32(0)
-	for i, unit := range batch.units {
-		counter := counters[unit]
-		class := p.byTick[counter>>8]
-		if uint8(counter) == math.MaxUint8 && class == sure {
-			class = unsure
-		}
-		counters[unit], p.doubts[doubts&rowMask] = counter+uint16(class), uint16(i)
-		doubts += class / unsure
-	}
-	for _, i := range p.settle(batch, 0, doubts) {
+	for _, i := range p.settle(batch, 0, p.countSure(batch.units, counters)) {
 		unit := batch.units[i]
-		if counters[unit]++; uint8(counters[unit]) == 0 {
-			counters[unit], carries = counters[unit]-1<<8, append(carries, unit)
+		if counters[unit]++; counters[unit]&carry != 0 {
+			counters[unit], carries = counters[unit]-carry, append(carries, unit)
 		}
 	}
 	return carries
+}
+
+// countSure leaves as doubts the few events that are unsure, or would carry.
+func (p *period) countSure(units []uint32, counters []uint16) (doubts uint32) {
+	for i, unit := range units {
+		counter := uint32(counters[unit])
+		if counter += p.byTick[counter>>8]; counter&(unsure|carry) == 0 {
+			counters[unit] = uint16(counter)
+		} else {
+			p.doubts[doubts&rowMask] = uint16(i)
+			doubts++
+		}
+	}
+	return doubts
 }
 
 // settle adds the doubts that count to the places.

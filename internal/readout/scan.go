@@ -26,7 +26,7 @@ type Scan struct {
 	start, end int64
 	roll       *roll
 	// values and lists are by measure.
-	values map[int][]float64
+	values map[int]perUnit
 	lists  map[int]*list
 }
 
@@ -34,7 +34,7 @@ type Scan struct {
 func (q *Query) NewScan(snapshot *shard.Snapshot) *Scan {
 	return &Scan{
 		Query: q, program: q.compile(), snapshot: snapshot, kind: q.Experiment.UnitKind(), frame: segment.NewFrame(&snapshot.Units),
-		start: q.Experiment.Start.Micros(schemas.Earliest), values: map[int][]float64{}, lists: map[int]*list{},
+		start: q.Experiment.Start.Micros(schemas.Earliest), values: map[int]perUnit{}, lists: map[int]*list{},
 	}
 }
 
@@ -67,7 +67,7 @@ func (s *Scan) forget() {
 		s.roll.release()
 	}
 	for _, values := range s.values {
-		floatPool.put(values)
+		values.release()
 	}
 	s.roll = nil
 	clear(s.values)
@@ -76,24 +76,53 @@ func (s *Scan) forget() {
 
 func (s *Scan) units() int { return s.snapshot.Units[s.kind].Len() }
 
-// blocks returns those that match in order of time, so that the same snapshot
-// adds up in the same order.
-func (s *Scan) blocks(match func(*segment.Block) bool) (blocks []*segment.Block) {
+// blocks returns those that match, for reading some fields. They come band by band,
+// so that only a part of each per-unit array is in use at a time, and then in order
+// of time, so that the same snapshot adds up in the same order.
+func (s *Scan) blocks(match func(*segment.Block) bool, fields []string) (blocks []*segment.Block) {
+	var whole []*segment.Block
 	for _, b := range s.snapshot.Blocks {
 		if match(b) {
-			blocks = append(blocks, b)
+			whole = append(whole, b)
 		}
 	}
-	slices.SortFunc(blocks, func(a, b *segment.Block) int {
+	slices.SortFunc(whole, func(a, b *segment.Block) int {
 		return cmp.Or(cmp.Compare(a.MinTime, b.MinTime), cmp.Compare(a.ID, b.ID), cmp.Compare(a.Filing, b.Filing), a.Len()-b.Len())
 	})
+	for _, b := range whole {
+		blocks = append(blocks, b.Bands(fields)...)
+	}
+	slices.SortStableFunc(blocks, func(a, b *segment.Block) int { return s.ceiling(a) - s.ceiling(b) })
 	return blocks
 }
 
-func (s *Scan) eventBlocks(name string) []*segment.Block {
+// ceiling is above every ordinal in a block.
+func (s *Scan) ceiling(b *segment.Block) int {
+	if b.Band == 0 {
+		return s.units()
+	}
+	return min(b.Band*segment.BandUnits, s.units())
+}
+
+// walk yields what blocks returned. It has all ordinals prepared, each range just
+// before the first block that needs it, which then finds it in the cache.
+func (s *Scan) walk(blocks []*segment.Block, prepare func(lo, hi int)) iter.Seq[*segment.Block] {
+	return func(yield func(*segment.Block) bool) {
+		ready := 0
+		for _, b := range blocks {
+			prepare(ready, s.ceiling(b))
+			if ready = s.ceiling(b); !yield(b) {
+				return
+			}
+		}
+		prepare(ready, s.units())
+	}
+}
+
+func (s *Scan) eventBlocks(name string, fields []string) []*segment.Block {
 	return s.blocks(func(b *segment.Block) bool {
 		return b.Kind == schemas.Event && b.Name == name && b.Filing.Unit() == s.kind
-	})
+	}, fields)
 }
 
 // runs yields the rows of a block with from <= time < to, as ranges that fit a
@@ -136,8 +165,8 @@ var ones = slices.Repeat([]float64{1}, segment.FrameRows)
 
 // eachEvent calls use with the events of a source that come before to and the
 // end. It may leave out those before from. With a property, only events in which
-// that is a number are given.
-func (s *Scan) eachEvent(ctx context.Context, src source, property string, from, to int64, use func(events)) error {
+// that is a number are given. prepare is as for walk.
+func (s *Scan) eachEvent(ctx context.Context, src source, property string, from, to int64, prepare func(lo, hi int), use func(events)) error {
 	var where filter.Node
 	for _, text := range src.conditions {
 		node, err := filter.Parse(text)
@@ -149,9 +178,13 @@ func (s *Scan) eachEvent(ctx context.Context, src source, property string, from,
 		}
 		where = node
 	}
+	fields := []string{property}
+	if where != nil {
+		fields = where.Fields(fields)
+	}
 	buffer := sievePool.Get().(*sieve)
 	defer sievePool.Put(buffer)
-	for _, b := range s.eventBlocks(src.event) {
+	for b := range s.walk(s.eventBlocks(src.event, fields), prepare) {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
@@ -209,7 +242,7 @@ func oneIf(condition bool) (one uint64) {
 
 // lastSeen notes when an event last came, for this kind of unit.
 func (s *Scan) lastSeen(event string, t *Tally) {
-	for _, b := range s.eventBlocks(event) {
+	for _, b := range s.eventBlocks(event, nil) {
 		if len(b.Hidden) == 0 {
 			t.see(event, b.MaxTime)
 			continue

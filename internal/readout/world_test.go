@@ -49,7 +49,7 @@ func store(t *testing.T, random *rand.Rand, rows []shardtest.Row) (snapshots []*
 		snapshot := *store.Advance(false).Snapshot
 		snapshot.Blocks = slices.Clone(snapshot.Blocks)
 		for i, b := range snapshot.Blocks {
-			snapshot.Blocks[i] = hide(*b, &snapshot.Units)
+			snapshot.Blocks[i] = hide(b, &snapshot.Units)
 		}
 		random.Shuffle(len(snapshot.Blocks), func(i, j int) { snapshot.Blocks[i], snapshot.Blocks[j] = snapshot.Blocks[j], snapshot.Blocks[i] })
 		snapshots = append(snapshots, &snapshot)
@@ -57,14 +57,15 @@ func store(t *testing.T, random *rand.Rand, rows []shardtest.Row) (snapshots []*
 	return snapshots
 }
 
-func hide(b segment.Block, units *segment.Units) *segment.Block {
+func hide(b *segment.Block, units *segment.Units) *segment.Block {
+	var rows []uint32
 	marks := b.Dim(erased, units)
 	for row := range b.Len() {
 		if marks.Value(marks.Codes.At(row)).Num == 1 {
-			b.Hidden = append(b.Hidden, uint32(row))
+			rows = append(rows, uint32(row))
 		}
 	}
-	return &b
+	return b.Hiding(rows)
 }
 
 // remote passes the query, each request and each answer through bytes.

@@ -55,12 +55,15 @@ type Block struct {
 	Units []uint32
 	// Hidden lists, in order, rows that are still stored but that no reader may count.
 	Hidden []uint32
+	// Band counts from 1 in what Bands returns, and is 0 in a whole block.
+	Band int
 
 	fixed      [fixedColumns]column
 	properties map[string]*column
 	texts      [textColumns]intern.List // in an open block
 	compressed [textColumns][]byte      // in a sealed one
 	byUnit     func() []uint32          // in a sealed one: its rows, in order of unit
+	bands      func() []*Block          // in a sealed one that has them
 }
 
 // Len returns the number of rows.

@@ -20,6 +20,7 @@ type blockEntry struct {
 	Fixed      [fixedColumns]columnEntry `json:"fixed"`
 	Properties map[string]columnEntry    `json:"properties,omitempty"`
 	Texts      [textColumns]section      `json:"texts"`
+	Bands      []blockEntry              `json:"bands,omitempty"`
 }
 
 type columnEntry struct {

@@ -91,16 +91,23 @@ func (f *Frame) read(c *column) value.Vector {
 		v.Nums = f.floats.take(f.Len())
 		ints := f.codes.take(f.Len())
 		c.ints.gather(c.numberRows, f.from, ints)
-		for i, n := range ints {
-			if v.Nums[i] = c.base + float64(n); n == 0 {
-				v.Nums[i] = math.NaN()
-			}
-		}
-		for i := 0; c.scale != 1 && i < len(v.Nums); i++ {
-			v.Nums[i] /= c.scale
-		}
+		c.numbers(ints, v.Nums)
 	}
 	return v
+}
+
+// numbers turns some of the column's ints into what they stand for.
+func (c *column) numbers(ints []uint32, out []float64) {
+	out, base, scale := out[:len(ints)], c.base, c.scale
+	for i, n := range ints {
+		x := base + float64(n)
+		if n == 0 {
+			x = math.NaN()
+		} else if scale != 1 {
+			x /= scale
+		}
+		out[i] = x
+	}
 }
 
 // buffers lends slices until used is reset.

@@ -28,6 +28,9 @@ func (b *Block) Hiding(rows []uint32) *Block {
 		id, _, _ := strings.Cut(b.ID, "~")
 		next.ID = fmt.Sprintf("%s~%d", id, len(next.Hidden))
 	}
+	if b.bands != nil {
+		next.bands = next.hidingInBands()
+	}
 	return &next
 }
 

@@ -83,6 +83,7 @@ func (r *reader) block(e *blockEntry, units *Units) *Block {
 	for i, s := range e.Texts {
 		b.compressed[i] = slice[byte](r, s)
 	}
+	r.bands(b, e.Bands, units)
 	return b
 }
 

@@ -73,6 +73,7 @@ func (w *writer) block(p piece) blockEntry {
 	for i := range p.texts {
 		entry.Texts[i] = w.texts(p, &p.texts[i])
 	}
+	entry.Bands = w.bands(p, units, &entry)
 	return entry
 }
 

@@ -12,8 +12,8 @@ import (
 
 // Queue runs one job at a time, in order of arrival. Callers of one key share a
 // job, but only one that has yet to start. When callers compete, each job is
-// followed by a rest as long as itself, so jobs get at most half of the time. A
-// lone caller never waits. The zero value is ready to use.
+// followed by a rest as long as itself, even if it failed, so jobs get at most half
+// of the time. A lone caller never waits. The zero value is ready to use.
 type Queue struct {
 	mu      sync.Mutex
 	waiting []*job
@@ -74,13 +74,22 @@ func (q *Queue) serve() {
 	for j := q.next(); j != nil; j = q.next() {
 		start := time.Now()
 		j.work()
-		q.mu.Lock()
-		crowded := j.callers > 1 || len(q.waiting) > 0
-		q.mu.Unlock()
-		if close(j.done); crowded && j.err == nil {
+		crowded := q.crowded(j)
+		if close(j.done); crowded {
 			time.Sleep(time.Since(start))
 		}
 	}
+}
+
+// crowded reports whether a job and those behind it have several callers.
+func (q *Queue) crowded(j *job) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	callers := j.callers
+	for _, other := range q.waiting {
+		callers += other.callers
+	}
+	return callers > 1
 }
 
 func (q *Queue) next() (j *job) {

@@ -70,6 +70,25 @@ func TestALoneCallerNeverWaits(t *testing.T) {
 	})
 }
 
+func TestJobsThatFailAreFollowedByARest(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var queue turns.Queue
+		var callers sync.WaitGroup
+		start := time.Now()
+		for key := range 3 {
+			callers.Go(func() {
+				_, _ = turns.Do(t.Context(), &queue, key, func(context.Context) (int, error) {
+					time.Sleep(time.Second)
+					return 0, errors.New("too many groups")
+				})
+			})
+		}
+		if callers.Wait(); time.Since(start) != 5*time.Second {
+			t.Errorf("three jobs took %v", time.Since(start))
+		}
+	})
+}
+
 func TestAJobEndsWithItsLastCaller(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var queue turns.Queue
@@ -86,7 +105,7 @@ func TestAJobEndsWithItsLastCaller(t *testing.T) {
 		go ask("given up while it waits", 50*time.Millisecond, context.DeadlineExceeded)
 		go ask("shared", 500*time.Millisecond, context.DeadlineExceeded)
 		synctest.Wait()
-		if ask("shared", time.Hour, nil); time.Since(start) != 1100*time.Millisecond {
+		if ask("shared", time.Hour, nil); time.Since(start) != 1200*time.Millisecond {
 			t.Errorf("the shared job ended after %v", time.Since(start))
 		}
 		if _, err := turns.Do(t.Context(), &queue, 0, func(context.Context) (int, error) { panic("bug") }); err == nil {
