@@ -2,6 +2,7 @@ package processors
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"sync"
 
@@ -39,8 +40,16 @@ func newSession(s *topics.Session) *session {
 	return &session{Session: s, claims: claims}
 }
 
-// Claims implements sarama.ConsumerGroupSession.
-func (s *session) Claims() map[string][]int32 { return s.Session.Claims }
+// Claims implements sarama.ConsumerGroupSession. Goka fails unless all topics are claimed
+// alike, which they are not once somebody has added partitions to one, so each shows those of all.
+func (s *session) Claims() map[string][]int32 {
+	all := slices.Compact(slices.Sorted(slices.Values(slices.Concat(slices.Collect(maps.Values(s.Session.Claims))...))))
+	claims := map[string][]int32{}
+	for topic := range s.Session.Claims {
+		claims[topic] = all
+	}
+	return claims
+}
 
 // GenerationID implements sarama.ConsumerGroupSession. Goka only logs it.
 func (*session) GenerationID() int32 { return 0 }

@@ -181,7 +181,7 @@ func (f *fields) validate(kind Kind, raw []byte, clock Clock, r *Record, changes
 		UserID:      c.text("user_id", f.userID),
 		AnonymousID: c.text("anonymous_id", f.anonymousID),
 		Import:      c.text("import", f.imported),
-		Properties:  c.object("properties", f.properties),
+		Properties:  c.properties(f.properties),
 		Time:        clock.Sent,
 	}
 	if len(r.UserID) == 0 && len(r.AnonymousID) == 0 {

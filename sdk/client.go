@@ -10,6 +10,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -42,7 +43,9 @@ type Config struct {
 	// Track's callers among them, and must not block. By default errors go to
 	// log/slog, at most one a second.
 	OnError func(error)
-	// Transport replaces the client's own.
+	// TLS is for a server whose certificate a private authority signs: set its RootCAs.
+	TLS *tls.Config
+	// Transport replaces the client's own, TLS included.
 	Transport http.RoundTripper
 }
 
@@ -74,7 +77,7 @@ func New(config Config) (*Client, error) {
 	}
 	if config.Transport == nil {
 		// The default transport keeps two connections, which is too few for a busy gateway.
-		config.Transport = &http.Transport{Proxy: http.ProxyFromEnvironment, MaxIdleConnsPerHost: 256, IdleConnTimeout: time.Minute}
+		config.Transport = &http.Transport{Proxy: http.ProxyFromEnvironment, MaxIdleConnsPerHost: 256, IdleConnTimeout: time.Minute, TLSClientConfig: config.TLS}
 	}
 	c := &Client{config: config, http: http.Client{
 		Transport: config.Transport,

@@ -105,6 +105,9 @@ var routes = []struct{ route, body, roles string }{
 	{"GET /v1/openapi.json", "", "client server read"},
 	{"GET /v1/schemas/{schema}", "", "client server read"},
 	{"POST /v1/keys", `{"name":"another","role":"admin"}`, ""},
+	{"GET /v1/keys", "", ""},
+	{"DELETE /v1/keys/{name}", "", ""},
+	{"GET /metrics", "", "read"},
 	{"GET /v1/webhooks/{name}/secret", "", ""},
 	{"GET /v1/profiling/{name}", "", ""},
 	{"POST /v1/reach", `{"where":"age > 40"}`, "read"},
@@ -120,7 +123,7 @@ var routes = []struct{ route, body, roles string }{
 	{"DELETE /v1/definitions/{kind}/{name}", "", ""},
 }
 
-var examples = strings.NewReplacer("{schema}", "event", "{name}/plan", "checkout/plan?lift=0.1", "profiling/{name}", "profiling/heap", "{kind}", "experiment", "{name}", "checkout", "{key}", "checkout", "{$}", "",
+var examples = strings.NewReplacer("{schema}", "event", "{name}/plan", "checkout/plan?lift=0.1", "keys/{name}", "keys/another", "profiling/{name}", "profiling/heap", "{kind}", "experiment", "{name}", "checkout", "{key}", "checkout", "{$}", "",
 	"{import}", "aaaaaaaaaaaaaaaa", "{id}", "u", "DELETE /v1/users/{id}", "DELETE /v1/users/another", "DELETE /v1/audiences/{name}", "DELETE /v1/audiences/checkout?dry_run")
 
 func TestEveryRouteHasItsRolesListed(t *testing.T) {

@@ -17,6 +17,7 @@ import (
 // Only the client's group goroutine calls it.
 type balancer struct {
 	topic string
+	uses  func(topic string, partition int32) bool
 	// held outlasts the client's own list, which is emptied for a rebalance.
 	held       []int32
 	generation int32
@@ -65,9 +66,13 @@ func (b *balancer) Balance(group *kgo.ConsumerBalancer, partitions map[string]in
 		}
 		hands = append(hands, h)
 	})
-	hands = deal(hands, partitions[b.topic])
+	count := partitions[b.topic]
+	for count > 0 && !b.uses(b.topic, count-1) {
+		count--
+	}
+	hands = deal(hands, count)
 	var plan assignments
-	for i, inherits := range heirs(hands, partitions[b.topic]) {
+	for i, inherits := range heirs(hands, count) {
 		assignment := kmsg.ConsumerMemberAssignment{}
 		if len(hands[i].partitions) > 0 {
 			assignment.Topics = []kmsg.ConsumerMemberAssignmentTopic{{Topic: b.topic, Partitions: hands[i].partitions}}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"hash/fnv"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -12,15 +13,15 @@ import (
 	"github.com/IBM/sarama"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/sasl/plain"
 )
 
 // Settings say how to reach Kafka. Both client libraries are set up from them.
 type Settings struct {
 	Brokers []string
 	Prefix  string
-	// User and Password, if set, are for SASL PLAIN.
-	User, Password string
+	Login   Login
+	// Replicas is the number of copies of a new topic. Zero suits it to the cluster.
+	Replicas int
 	// Instance names this process in its groups. It must survive a restart,
 	// which then need not wait for the dead member to time out.
 	Instance string
@@ -43,6 +44,9 @@ type Cluster struct {
 	Layouts map[string]Layout
 	// HasPostgres says that this process knows of that sink.
 	HasPostgres bool
+	// AcceptLoss lets groups go on past a Gap. Observer may be nil.
+	AcceptLoss bool
+	Observer   Observer
 
 	Client *kgo.Client
 	Admin  *kadm.Client
@@ -110,10 +114,11 @@ func (c *Cluster) NewClient(options ...kgo.Opt) (*kgo.Client, error) {
 		kgo.MetadataMinAge(100 * time.Millisecond),
 		kgo.RetryBackoffFn(func(tries int) time.Duration { return min(time.Second, 25*time.Millisecond<<min(tries, 6)) }),
 	}
-	if c.settings.User != "" {
-		base = append(base, kgo.SASL(plain.Auth{User: c.settings.User, Pass: c.settings.Password}.AsMechanism()))
+	login, err := c.settings.Login.Options()
+	if err != nil {
+		return nil, err
 	}
-	return kgo.NewClient(append(base, options...)...)
+	return kgo.NewClient(slices.Concat(base, login, options)...)
 }
 
 // NewTableConsumer returns the consumer with which Goka reads tables.
@@ -125,8 +130,8 @@ func (c *Cluster) NewTableConsumer() (sarama.Consumer, error) {
 	config.Consumer.Return.Errors = true
 	config.Consumer.MaxWaitTime = 250 * time.Millisecond
 	config.Consumer.Retry.Backoff = 250 * time.Millisecond
-	if c.settings.User != "" {
-		config.Net.SASL.Enable, config.Net.SASL.User, config.Net.SASL.Password = true, c.settings.User, c.settings.Password
+	if err := c.settings.Login.configure(config); err != nil {
+		return nil, err
 	}
 	return sarama.NewConsumer(c.settings.Brokers, config)
 }

@@ -63,7 +63,7 @@ type member struct {
 // rebalance ends the session and begins another. The topics of a group are
 // assigned alike, and the partitions of a single topic stick to their member.
 func (c *Cluster) Consume(ctx context.Context, group string, topics []string, handler Handler) error {
-	m := &member{cluster: c, group: group, handler: handler, balancer: &balancer{topic: topics[0]}}
+	m := &member{cluster: c, group: group, handler: handler, balancer: &balancer{topic: topics[0], uses: c.uses}}
 	m.ctx, m.fail = context.WithCancelCause(ctx)
 	defer m.fail(nil)
 	var balancer kgo.GroupBalancer = m.balancer
@@ -77,6 +77,7 @@ func (c *Cluster) Consume(ctx context.Context, group string, topics []string, ha
 		kgo.DisableAutoCommit(), kgo.BlockRebalanceOnPoll(),
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords(),
 		kgo.ConsumeStartOffset(kgo.NewOffset().AtStart()), kgo.ConsumeResetOffset(kgo.NoResetOffset()),
+		kgo.MetadataMaxAge(10*time.Second), // Partitions that are added to an input are soon read.
 		kgo.FetchMaxBytes(2<<20), kgo.FetchMaxPartitionBytes(512<<10),
 		kgo.OnPartitionsAssigned(m.begin), kgo.AdjustFetchOffsetsFn(m.seek),
 		kgo.OnPartitionsRevoked(ended), kgo.OnPartitionsLost(ended),
@@ -111,34 +112,18 @@ func (m *member) begin(_ context.Context, client *kgo.Client, claims map[string]
 	if m.ctx.Err() != nil {
 		return
 	}
-	s := newSession(m.ctx, m.fail, claims)
+	if m.cluster.Observer != nil {
+		m.cluster.Observer.Joined(m.group)
+	}
+	s := newSession(m.ctx, m.fail, m.cluster.used(claims))
 	if s.cluster, s.client, s.group = m.cluster, client, m.group; m.balancer.inherits.Load() != nil {
 		s.Inherits = *m.balancer.inherits.Load()
 	}
 	m.session = s
 	s.work.Go(func() { s.commitLoop(client) })
-	if err := errors.Join(m.handler.Begin(s), m.checkSeeks(s)); err != nil {
+	if err := errors.Join(m.handler.Begin(s), m.checkPositions(s)); err != nil {
 		s.Fail(err)
 	}
-}
-
-// checkSeeks refuses an offset outside the log, which the client would move
-// to the nearest end without a word.
-func (m *member) checkSeeks(s *Session) error {
-	for topic, partitions := range s.seeks {
-		starts, startsErr := m.cluster.Starts(s.ctx, topic)
-		ends, endsErr := m.cluster.Ends(s.ctx, topic)
-		if err := errors.Join(startsErr, endsErr); err != nil {
-			return err
-		}
-		for partition, offset := range partitions {
-			if start, end := starts[topic][partition], ends[topic][partition]; offset < start || offset > end {
-				return fmt.Errorf("%s/%d must be read from offset %d, but Kafka holds only %d to %d: %w",
-					topic, partition, offset, start, end, kerr.OffsetOutOfRange)
-			}
-		}
-	}
-	return nil
 }
 
 func (m *member) current() *Session {
@@ -181,7 +166,7 @@ func (m *member) deliver(fetches kgo.Fetches) (backlog bool) {
 	}
 	runs := map[topicPartition]*Run{}
 	fetches.EachPartition(func(p kgo.FetchTopicPartition) {
-		if len(p.Records) == 0 {
+		if len(p.Records) == 0 || !m.cluster.uses(p.Topic, p.Partition) {
 			return
 		}
 		run := &Run{Topic: p.Topic, Partition: p.Partition, Records: p.Records}
@@ -194,6 +179,7 @@ func (m *member) deliver(fetches kgo.Fetches) (backlog bool) {
 	var handling sync.WaitGroup
 	for _, run := range runs {
 		backlog = backlog || run.Backlog
+		m.observe(run)
 		handling.Go(func() {
 			if err := m.handler.Handle(s, run); err != nil {
 				s.Fail(err)

@@ -75,6 +75,9 @@ func list(ctx context.Context, ask func(context.Context, ...string) (kadm.Listed
 func (c *Cluster) Progress(ctx context.Context, group string) (committed, reached Offsets, err error) {
 	committed, reached = Offsets{}, Offsets{}
 	fetched, err := c.Admin.FetchOffsets(ctx, group)
+	for kerr.IsRetriable(err) && Pause(ctx, 10*PollInterval) == nil { // A new cluster has no coordinator yet.
+		fetched, err = c.Admin.FetchOffsets(ctx, group)
+	}
 	if errors.Is(err, kerr.GroupIDNotFound) {
 		return committed, reached, nil
 	} else if err != nil {

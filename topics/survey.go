@@ -20,7 +20,8 @@ type Reader struct {
 
 // Survey is what Kafka says of an installation at one moment.
 type Survey struct {
-	Groups []Group
+	Groups   []Group
+	Problems []Problem
 	// Starts and Ends cover every topic of ours, and those of the groups.
 	Starts, Ends Offsets
 }
@@ -85,13 +86,20 @@ func (c *Cluster) Survey(ctx context.Context, others ...Reader) (*Survey, error)
 		return nil, err
 	}
 	readers = append(readers, others...)
-	groups, names := make([]string, len(readers)), slices.Collect(maps.Keys(c.Layouts))
+	s, groups := new(Survey), make([]string, len(readers))
 	for i, r := range readers {
-		groups[i], names = r.Group, append(names, r.Topics...)
+		groups[i] = r.Group
+	}
+	names, err := c.inspect(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+	for _, r := range others {
+		names = append(names, r.Topics...)
 	}
 	names = slices.Compact(slices.Sorted(slices.Values(names)))
 
-	s, reached := new(Survey), make([]Offsets, len(readers))
+	committed, reached := make([]Offsets, len(readers)), make([]Offsets, len(readers))
 	var described kadm.DescribedGroups
 	asking, ctx := errgroup.WithContext(ctx)
 	asking.Go(func() (err error) {
@@ -107,7 +115,7 @@ func (c *Cluster) Survey(ctx context.Context, others ...Reader) (*Survey, error)
 			return err
 		}
 		for i, group := range groups {
-			if _, reached[i], err = c.Progress(ctx, group); err != nil {
+			if committed[i], reached[i], err = c.Progress(ctx, group); err != nil {
 				return err
 			}
 		}
@@ -118,12 +126,13 @@ func (c *Cluster) Survey(ctx context.Context, others ...Reader) (*Survey, error)
 		return nil, err
 	}
 	for i, r := range readers {
-		s.Groups = append(s.Groups, s.describe(r, described[r.Group], reached[i]))
+		s.Groups = append(s.Groups, c.describe(s, r, described[r.Group], reached[i]))
+		c.audit(s, r, committed[i])
 	}
 	return s, nil
 }
 
-func (s *Survey) describe(r Reader, described kadm.DescribedGroup, reached Offsets) Group {
+func (c *Cluster) describe(s *Survey, r Reader, described kadm.DescribedGroup, reached Offsets) Group {
 	// Kafka calls a group that nobody has ever joined dead, or does not find it.
 	g := Group{Name: r.Group, State: "Empty", Members: []Member{}}
 	if len(described.Members) > 0 {
@@ -143,6 +152,9 @@ func (s *Survey) describe(r Reader, described kadm.DescribedGroup, reached Offse
 	slices.SortFunc(g.Members, func(a, b Member) int { return cmp.Compare(a.Process, b.Process) })
 	for _, topic := range r.Topics {
 		for _, number := range slices.Sorted(maps.Keys(s.Ends[topic])) {
+			if !c.uses(topic, number) {
+				continue
+			}
 			p := Partition{Topic: topic, Partition: number, Owner: owners[topicPartition{topic, number}], End: s.Ends[topic][number]}
 			var started bool
 			if p.Reached, started = reached[topic][number]; !started {

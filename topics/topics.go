@@ -88,6 +88,9 @@ type Topic struct {
 	// Readers are the groups of ours that must read a record before it may go.
 	// Cluster.Sinks may add one to those of facts.
 	Readers []string
+	// Precious says that what is deleted unread is lost, and Perishable that nobody
+	// misses it. The readers of other topics have another source.
+	Precious, Perishable bool
 }
 
 // MaxMessageBytes is the limit of every topic.
@@ -99,29 +102,47 @@ func (n *Names) All() []Topic {
 	return []Topic{
 		// Kafka ages a record by the time that its producer gave it, so it
 		// would delete replayed history unread. The inputs go by size instead.
-		{Name: n.Events, Access: Writable, RetentionBytes: inputBytes, Readers: []string{n.Intake}},
-		{Name: n.Exposures, Access: Writable, RetentionBytes: inputBytes, Readers: []string{n.Intake}},
-		{Name: n.Profiles, Access: Writable, RetentionBytes: inputBytes, Readers: []string{n.Intake}},
+		{Name: n.Events, Access: Writable, RetentionBytes: inputBytes, Readers: []string{n.Intake}, Precious: true},
+		{Name: n.Exposures, Access: Writable, RetentionBytes: inputBytes, Readers: []string{n.Intake}, Precious: true},
+		{Name: n.Profiles, Access: Writable, RetentionBytes: inputBytes, Readers: []string{n.Intake}, Precious: true},
 		{Name: n.Rollups, Access: Readable, Compacted: true},
 		{Name: n.DeadLetters, Access: Readable, Single: true, Retention: 4 * week},
 		{Name: n.Replays, Single: true, Retention: 8 * week},
-		{Name: n.Batches, Retention: week, Readers: []string{n.Fold}},
+		{Name: n.Batches, Retention: week, Readers: []string{n.Fold}, Precious: true},
 		{Name: n.Facts, Retention: week, Readers: []string{n.Parquet}},
-		{Name: n.Partials, Retention: week, Readers: []string{n.Gather}},
+		{Name: n.Partials, Retention: week, Readers: []string{n.Gather}, Precious: true},
 		{Name: n.GatherTable, Compacted: true},
-		{Name: n.Revisions, Single: true, Retention: week, Readers: []string{n.Definitions}},
+		{Name: n.Revisions, Single: true, Retention: week, Readers: []string{n.Definitions}, Perishable: true},
 		{Name: n.DefinitionsTable, Single: true, Compacted: true},
-		{Name: n.Proposals, Retention: week, Readers: []string{n.Assignments}},
+		{Name: n.Proposals, Retention: week, Readers: []string{n.Assignments}, Perishable: true},
 		{Name: n.AssignmentsTable, Compacted: true},
 		{Name: n.Links, Single: true, Compacted: true},
 	}
 }
 
-func (t *Topic) configs(embedded bool) map[string]*string {
+// topic returns the declaration of a topic, which is empty for somebody else's.
+func (n *Names) topic(name string) Topic {
+	for _, t := range n.All() {
+		if t.Name == name {
+			return t
+		}
+	}
+	return Topic{}
+}
+
+func (n *Names) names() (names []string) {
+	for _, t := range n.All() {
+		names = append(names, t.Name)
+	}
+	return names
+}
+
+func (t *Topic) configs(embedded bool, replicas int) map[string]*string {
 	configs := map[string]*string{
-		"cleanup.policy":    new("delete"),
-		"retention.ms":      new("-1"),
-		"max.message.bytes": new(strconv.Itoa(MaxMessageBytes)),
+		"cleanup.policy":      new("delete"),
+		"retention.ms":        new("-1"),
+		"max.message.bytes":   new(strconv.Itoa(MaxMessageBytes)),
+		"min.insync.replicas": new(strconv.Itoa(inSync(replicas))),
 	}
 	if t.Compacted {
 		configs["cleanup.policy"], configs["delete.retention.ms"] = new("compact"), new("3600000")
@@ -147,9 +168,9 @@ type Layout struct {
 // CreateTopics creates the topics that are missing. shards applies only to a
 // new installation: after that, the partitions of batches are the shards.
 func (c *Cluster) CreateTopics(ctx context.Context, shards int) error {
-	brokers, err := c.Admin.ListBrokers(ctx)
+	replicas, err := c.replicas(ctx)
 	if err != nil {
-		return fmt.Errorf("reaching Kafka at %v: %w", c.settings.Brokers, err)
+		return err
 	}
 	for {
 		missing, err := c.readLayouts(ctx)
@@ -179,9 +200,9 @@ func (c *Cluster) CreateTopics(ctx context.Context, shards int) error {
 			} else if t.Access == Writable {
 				partitions = cmp.Or(c.Layouts[first].Partitions, shards)
 			}
-			_, err := c.Admin.CreateTopic(ctx, int32(partitions), int16(min(3, len(brokers))), t.configs(c.settings.Embedded), t.Name)
+			_, err := c.Admin.CreateTopic(ctx, int32(partitions), int16(replicas), t.configs(c.settings.Embedded, replicas), t.Name)
 			if err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {
-				return fmt.Errorf("creating topic %s: %w", t.Name, err)
+				return fmt.Errorf("creating topic %s with %d replicas (see --replicas): %w", t.Name, replicas, err)
 			}
 		}
 		if err := Pause(ctx, PollInterval); err != nil {
@@ -192,12 +213,8 @@ func (c *Cluster) CreateTopics(ctx context.Context, shards int) error {
 
 // readLayouts fills Layouts and Shards, and returns the topics that do not exist.
 func (c *Cluster) readLayouts(ctx context.Context) (missing []Topic, err error) {
-	var names []string
-	for _, t := range c.All() {
-		names = append(names, t.Name)
-	}
 	c.Client.ForceMetadataRefresh()
-	details, err := c.Admin.ListTopics(ctx, names...)
+	details, err := c.Admin.ListTopics(ctx, c.names()...)
 	if err != nil {
 		return nil, fmt.Errorf("listing topics: %w", err)
 	}

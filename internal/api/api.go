@@ -10,14 +10,19 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/splitfold/splitfold/internal/analytics"
+	"github.com/splitfold/splitfold/internal/budget"
 	"github.com/splitfold/splitfold/internal/deadletters"
 	"github.com/splitfold/splitfold/internal/imports"
 	"github.com/splitfold/splitfold/internal/keys"
 	"github.com/splitfold/splitfold/internal/pipeline"
 	"github.com/splitfold/splitfold/internal/serving"
+	"github.com/splitfold/splitfold/internal/telemetry"
 	"github.com/splitfold/splitfold/internal/webhook"
 	"github.com/splitfold/splitfold/processors/conversion"
 	"github.com/splitfold/splitfold/schemas"
@@ -39,15 +44,27 @@ type API struct {
 	Log *slog.Logger
 	// Ready returns why some route does not work yet, or nil.
 	Ready func() error
+	// Degraded returns why some routes will fail although the process is ready, or nil.
+	Degraded func() error
+	Metrics  *telemetry.Metrics
+	// The limits on all requests together.
+	Rates       keys.Rates
+	Memory      *budget.Budget
+	MaxRequests int
 	// Stopping closes when the server starts to stop.
 	Stopping <-chan struct{}
 	// ProbesOnly is for a process without the api role.
 	ProbesOnly bool
+
+	underWay atomic.Int64
+	// failures spaces out the log's lines on failed requests, which come in floods.
+	failures rate.Sometimes
 }
 
 // request is a call whose key has been checked.
 type request struct {
 	*http.Request
+	*exchange
 	caller keys.Caller
 }
 
@@ -65,12 +82,13 @@ type Route struct {
 
 // Routes lists every route that needs a key.
 func (a *API) Routes() []Route {
-	if a.ProbesOnly {
-		return nil
-	}
 	const write, query = 15 * time.Second, time.Minute
 	senders, readers := []string{keys.Client, keys.Server}, []string{keys.Read}
-	return slices.Concat(a.segmentRoutes(senders, write), a.druidRoutes(readers, query), a.audienceRoutes(), []Route{
+	everywhere := []Route{{"GET", "/metrics", readers, 0, a.metrics}, {"GET", "/v1/profiling/{name}", nil, 0, profile}}
+	if a.ProbesOnly {
+		return everywhere
+	}
+	return slices.Concat(everywhere, a.segmentRoutes(senders, write), a.druidRoutes(readers, query), a.audienceRoutes(), []Route{
 		{"POST", "/v1/events", senders, 0, a.ingest(schemas.Event, write)},
 		{"POST", "/v1/exposures", senders, 0, a.ingest(schemas.Exposure, write)},
 		{"POST", "/v1/profiles", []string{keys.Server}, 0, a.ingest(schemas.Profile, write)},
@@ -101,24 +119,18 @@ func (a *API) Routes() []Route {
 		{"GET", "/v1/openapi.json", keys.Roles(), 0, openAPI()},
 		{"GET", "/v1/schemas/{schema}", keys.Roles(), 0, jsonSchema},
 		{"POST", "/v1/keys", nil, write, a.createKey},
+		{"GET", "/v1/keys", nil, write, a.listKeys},
+		{"DELETE", "/v1/keys/{name}", nil, write, a.revokeKey},
 		{"GET", "/v1/webhooks/{name}/secret", nil, write, a.webhookSecret},
-		{"GET", "/v1/profiling/{name}", nil, 0, profile},
 	})
 }
 
 // Handler serves the routes, and the two probes that need no key.
 func (a *API) Handler() http.Handler {
 	mux := http.NewServeMux()
-	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
-		writeJSON(w, http.StatusOK, map[string]string{"status": "alive"})
-	})
-	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
-		if err := a.Ready(); err != nil {
-			a.writeError(w, r, unavailable(err))
-			return
-		}
-		writeJSON(w, http.StatusOK, map[string]string{"status": "ready"})
-	})
+	a.failures.Interval = time.Second
+	mux.HandleFunc("GET /healthz", alive)
+	mux.HandleFunc("GET /readyz", a.ready)
 	methods := map[string][]string{}
 	for _, route := range a.Routes() {
 		mux.Handle(route.Method+" "+route.Path, a.serve(route))
@@ -144,15 +156,21 @@ func (a *API) serve(route Route) http.HandlerFunc {
 	forBrowsers := route.forBrowsers()
 	// Apps wait for these, so queries must leave them a core.
 	urgent := route.Path == "/v1/assign" || strings.HasPrefix(route.Path, "/ofrep/")
-	return func(w http.ResponseWriter, r *http.Request) {
+	meter := a.Metrics.Route(cmp.Or(strings.TrimSpace(route.Method+" "+route.Path), "other"))
+	return func(writer http.ResponseWriter, r *http.Request) {
+		w := a.newExchange(writer)
+		defer a.end(w, meter)
 		if forBrowsers && r.Header["Origin"] != nil {
 			allowOrigin(w)
 		}
 		if urgent {
 			a.Analytics.Engine.Gate.Hurry()
 		}
-		answer, err := a.call(route, r)
+		answer, err := a.call(route, request{Request: r, exchange: w})
 		if err != nil {
+			if classify(err).pushesBack() {
+				w.discard(r)
+			}
 			a.writeError(w, r, err)
 		} else if handler, ok := answer.(http.Handler); ok {
 			handler.ServeHTTP(w, r)
@@ -162,14 +180,22 @@ func (a *API) serve(route Route) http.HandlerFunc {
 	}
 }
 
-func (a *API) call(route Route, r *http.Request) (any, error) {
+func (a *API) call(route Route, r request) (any, error) {
+	// An overloaded process is the one whose metrics are wanted.
+	if a.underWay.Load() > int64(a.MaxRequests) && route.Path != "/metrics" {
+		return nil, errCrowded
+	}
 	// Until the definitions are loaded, a good key would look like a bad one.
 	if !a.Pipeline.Definitions.Loaded() {
 		return nil, unavailable(errStarting)
 	}
-	caller, ok := a.Keys.Identify(secretOf(r))
+	caller, ok := a.Keys.Identify(secretOf(r.Request))
 	if !ok {
-		caller, ok = a.Keys.Identify(writeKeyOf(route, r))
+		key, err := writeKeyOf(route, r)
+		if err != nil {
+			return nil, err
+		}
+		caller, ok = a.Keys.Identify(key)
 	}
 	if !ok {
 		return nil, &Error{Status: http.StatusUnauthorized, Code: "unauthorized", Message: "send a valid key, as Authorization: Bearer KEY"}
@@ -178,13 +204,16 @@ func (a *API) call(route Route, r *http.Request) (any, error) {
 		return nil, &Error{Status: http.StatusForbidden, Code: "forbidden", Message: fmt.Sprintf(
 			"a key with the role %s may not do this; it takes %s", caller.Role, strings.Join(append([]string{keys.Admin}, route.Roles...), " or "))}
 	}
+	if r.caller = caller; !a.Rates.Allow(caller) {
+		return nil, &Error{Status: http.StatusTooManyRequests, Code: "rate_limited", Message: fmt.Sprintf("this key may make %d requests a second", a.Rates.Of(caller))}
+	}
 	ctx := r.Context()
 	if route.timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, route.timeout)
 		defer cancel()
 	}
-	return route.handle(ctx, request{r, caller})
+	return route.handle(ctx, r)
 }
 
 func secretOf(r *http.Request) string {

@@ -58,13 +58,21 @@ func (a *API) newCall(r request, parse func(*serving.Request, []byte) error) (*s
 	return call, nil
 }
 
+func (a *API) decide(ctx context.Context, call *serving.Call) error {
+	err := call.Assign(ctx)
+	if call.Incomplete {
+		a.Metrics.Incomplete.Inc()
+	}
+	return err
+}
+
 func (a *API) assign(ctx context.Context, r request) (any, error) {
 	call, err := a.newCall(r, (*serving.Request).Parse)
 	if err != nil {
 		return nil, err
 	}
 	defer call.Release()
-	if err := call.Assign(ctx); err != nil {
+	if err := a.decide(ctx, call); err != nil {
 		return nil, err
 	}
 	answer := encodeds.Get().(*encoded)

@@ -3,22 +3,37 @@ package api
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
+	"math/bits"
 	"net/http"
-	"slices"
+	"os"
 	"strconv"
 	"strings"
 	"sync"
 
 	"github.com/klauspost/compress/gzip"
+
+	"github.com/splitfold/splitfold/internal/budget"
+	"github.com/splitfold/splitfold/internal/keys"
 )
 
 // MaxBodyBytes bounds a body, after it is unpacked.
 const MaxBodyBytes = 16 << 20
 
-// smallBody is the most that is read with one allocation, of just its size.
-const smallBody = 4 << 10
+const (
+	// smallBody is the most that is read with one allocation, outside the budget.
+	smallBody = 4 << 10
+	// firstRoom is what a larger body starts in. It gets more only as it arrives,
+	// since stating a length is free.
+	firstRoom = 8 << 10
+	// unpackerBytes is about the size of a gzip.Reader.
+	unpackerBytes = 48 << 10
+	// Bodies may fill the budget up to a share of it. The rest is for their records.
+	// Client keys are public, so they cannot take the room of back ends.
+	trustedShare, publicShare = 0.5, 0.25
+)
 
 func bodyTooLarge(limit int64) error {
 	if limit == MaxBodyBytes {
@@ -27,61 +42,126 @@ func bodyTooLarge(limit int64) error {
 	return tooLarge(fmt.Sprintf("the body is larger than %d KiB unpacked", limit>>10))
 }
 
-// body returns the request's body, unpacked.
-func (r request) body() ([]byte, error) { return r.bodyUpTo(MaxBodyBytes) }
-
-func (r request) bodyUpTo(limit int64) ([]byte, error) { return r.bodyInto(nil, limit) }
+func unreadBody(err error) error {
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		return errSlowBody
+	}
+	return badRequest("reading the body: %v", err)
+}
 
 var (
-	rooms     = sync.Pool{New: func() any { return new([]byte) }}
+	// rooms holds buffers by the logarithm of their size, which is a power of two.
+	rooms     [bits.UintSize]sync.Pool
 	unpackers = sync.Pool{New: func() any { return new(gzip.Reader) }}
 )
 
+func logOf(size int64) int { return bits.Len64(uint64(size - 1)) }
+
+func newRoom(size int64) []byte {
+	if room, ok := rooms[logOf(size)].Get().(*[]byte); ok {
+		return (*room)[:0]
+	}
+	return make([]byte, 0, 1<<logOf(size))
+}
+
+func recycle(room []byte) {
+	if cap(room) >= firstRoom {
+		rooms[logOf(int64(cap(room)))].Put(&room)
+	}
+}
+
+// body returns the request's body, unpacked.
+func (r request) body() ([]byte, error) { return r.bodyUpTo(MaxBodyBytes) }
+
 // withBody lends the body to use, in memory that later requests get again.
 func (r request) withBody(limit int64, use func(body []byte) (any, error)) (any, error) {
-	room := rooms.Get().(*[]byte)
-	defer rooms.Put(room)
-	body, err := r.bodyInto((*room)[:0], limit)
+	body, err := r.bodyUpTo(limit)
 	if err != nil {
 		return nil, err
 	}
-	*room = body
+	defer recycle(body)
 	return use(body)
 }
 
-func (r request) bodyInto(room []byte, limit int64) ([]byte, error) {
-	if r.ContentLength > limit {
+// bodyUpTo takes a limit that is a power of two.
+func (r request) bodyUpTo(limit int64) ([]byte, error) {
+	if r.early != nil {
+		return r.early, nil
+	} else if r.ContentLength > limit {
 		return nil, bodyTooLarge(limit)
 	}
-	var source io.Reader = r.Body
 	switch encoding := strings.ToLower(r.Header.Get("Content-Encoding")); encoding {
 	case "", "identity":
-		if r.ContentLength > 0 && r.ContentLength <= smallBody {
-			body := slices.Grow(room, int(r.ContentLength))[:r.ContentLength]
-			if _, err := io.ReadFull(source, body); err != nil {
-				return nil, badRequest("reading the body: %v", err)
-			}
-			return body, nil
+		if r.ContentLength < 0 || r.ContentLength > smallBody {
+			return r.gather(r.paced(), r.ContentLength, limit)
 		}
+		body := make([]byte, r.ContentLength)
+		if _, err := io.ReadFull(r.Body, body); err != nil {
+			return nil, unreadBody(err)
+		}
+		return body, nil
 	case "gzip", "x-gzip":
+		if err := r.reserve(unpackerBytes); err != nil {
+			return nil, err
+		}
 		unpacked := unpackers.Get().(*gzip.Reader)
 		defer unpackers.Put(unpacked)
-		if err := unpacked.Reset(io.LimitReader(source, limit)); err != nil {
+		if err := unpacked.Reset(io.LimitReader(r.paced(), limit)); errors.Is(err, os.ErrDeadlineExceeded) {
+			return nil, errSlowBody
+		} else if err != nil {
 			return nil, badRequest("the body is not gzip, as Content-Encoding says: %v", err)
 		}
-		source = unpacked
+		return r.gather(unpacked, -1, limit)
 	default:
 		return nil, &Error{Status: http.StatusUnsupportedMediaType, Code: "unsupported_encoding", Message: "Content-Encoding may only be gzip"}
 	}
-	// The stated length is trusted only so far, since stating one is free.
-	body := bytes.NewBuffer(slices.Grow(room, int(min(max(r.ContentLength, 0), 2<<20))+bytes.MinRead))
-	if _, err := body.ReadFrom(io.LimitReader(source, limit+1)); err != nil {
-		return nil, badRequest("reading the body: %v", err)
+}
+
+func (r request) trusted() bool { return r.caller.May(keys.Server, keys.Read) }
+
+func (r request) reserve(bytes int64) error {
+	if r.trusted() {
+		return r.claim.Await(r.Context(), bytes, trustedShare)
 	}
-	if int64(body.Len()) > limit {
-		return nil, bodyTooLarge(limit)
+	return r.claim.Await(r.Context(), bytes, publicShare)
+}
+
+// gather reads a source to its end, within the budget. length is negative if it is unknown.
+func (r request) gather(source io.Reader, length, limit int64) (body []byte, err error) {
+	// Long strides copy less, and leave fewer bodies half read when memory is short.
+	stride, most := int64(2), limit
+	if length >= 0 {
+		if most = 1 << logOf(length); r.trusted() {
+			stride = 16
+		}
 	}
-	return body.Bytes(), nil
+	for int64(len(body)) != length && err == nil {
+		var n int
+		switch size := int64(cap(body)); {
+		case len(body) < cap(body):
+			n, err = source.Read(body[len(body):size])
+			body = body[:len(body)+n]
+		case size == limit:
+			if _, err = io.ReadFull(source, make([]byte, 1)); err == nil {
+				return nil, bodyTooLarge(limit)
+			}
+		default:
+			next := min(max(firstRoom, stride*size), most)
+			if err = r.reserve(next - size); err == nil {
+				old := body
+				body = append(newRoom(next), old...)
+				recycle(old)
+			}
+		}
+	}
+	switch {
+	case err == nil || err == io.EOF: //nolint:errorlint // A reader ends with just this error.
+		return body, nil
+	case !errors.Is(err, budget.ErrSpent):
+		err = unreadBody(err)
+	}
+	recycle(body)
+	return nil, err
 }
 
 // decode reads a JSON body that has no unknown field.

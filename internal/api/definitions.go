@@ -4,12 +4,9 @@ import (
 	"cmp"
 	"context"
 	"net/http"
-	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/splitfold/splitfold/internal/catalog"
-	"github.com/splitfold/splitfold/internal/keys"
 	"github.com/splitfold/splitfold/schemas"
 )
 
@@ -24,13 +21,6 @@ type Applied struct {
 // History is the answer of the history route.
 type History struct {
 	Changes []catalog.Entry `json:"changes"`
-}
-
-// NewKey asks for a key, and with Key set is the answer.
-type NewKey struct {
-	Name string `json:"name"`
-	Role string `json:"role"`
-	Key  string `json:"key,omitempty"`
 }
 
 func (a *API) apply(ctx context.Context, r request) (any, error) {
@@ -130,22 +120,4 @@ func (a *API) history(_ context.Context, r request) (any, error) {
 		return nil, badRequest("limit must be a whole number, 1 or more")
 	}
 	return History{a.Pipeline.Definitions.History(kind, query.Get("name"), limit, r.caller.May())}, nil
-}
-
-func (a *API) createKey(ctx context.Context, r request) (any, error) {
-	var key NewKey
-	if err := r.decode(&key); err != nil {
-		return nil, err
-	}
-	switch {
-	case !slices.Contains(keys.Roles(), key.Role):
-		return nil, badRequest("role: %q is not one of %s", key.Role, strings.Join(keys.Roles(), ", "))
-	case key.Name == keys.AdminName:
-		return nil, badRequest("name: %q is taken by the key that the server starts with", key.Name)
-	case key.Key != "":
-		return nil, badRequest("key: is chosen by the server")
-	}
-	key.Key = keys.Generate(key.Role)
-	_, _, err := a.Pipeline.Change(ctx, r.caller.Name, catalog.AddKey(catalog.APIKey{Name: key.Name, Role: key.Role, Hash: keys.Hash(key.Key)}))
-	return key, err
 }

@@ -94,6 +94,9 @@ func descriptions() map[string]spec.Description {
 
 	add("GET /v1/status", "Count what is stored, and give each group's members, lag and owners", nil, pipeline.Status{}, "")
 	add("POST /v1/keys", "Create a key", NewKey{}, NewKey{}, "")
+	add("GET /v1/keys", "List the keys, without their secrets", nil, Keys{}, "")
+	add("DELETE /v1/keys/{name}", "Revoke a key", nil, Named{}, "")
+	add("GET /metrics", "Get this process's metrics, for Prometheus", nil, spec.Media{"text/plain"}, "")
 	add("GET /v1/webhooks/{name}/secret", "Get the secret that signs a webhook's calls", nil, WebhookSecret{}, "")
 	add("GET /v1/profiling/{name}", "Get the Go profile cpu, heap, allocs or goroutine", nil, spec.Media{"application/octet-stream"}, "seconds:integer")
 	return all

@@ -49,6 +49,9 @@ func (a *API) druidQuery(ctx context.Context, r request) (any, error) {
 			return
 		}
 		e := druid.Classify(err)
+		if (&Error{Status: e.Status}).pushesBack() {
+			w.Header().Set("Retry-After", "1")
+		}
 		writeJSON(w, e.Status, map[string]any{
 			"error": e.Kind, "errorMessage": e.Message, "errorClass": e.Class, "host": nil,
 			"code": strings.ReplaceAll(strings.ToLower(e.Kind), " ", "_"), "message": e.Message,
@@ -93,7 +96,7 @@ func (a *API) putSegment(ctx context.Context, r request) (any, error) {
 		return nil, err
 	}
 	name, err := a.Analytics.Imported.Put(ctx, r.PathValue("name"), func(w io.Writer) error {
-		_, err := io.Copy(w, http.MaxBytesReader(nil, r.Body, maxUploadBytes))
+		_, err := io.Copy(w, http.MaxBytesReader(nil, io.NopCloser(r.paced()), maxUploadBytes))
 		return err
 	})
 	if _, over := errors.AsType[*http.MaxBytesError](err); over {

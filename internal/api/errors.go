@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/splitfold/splitfold/internal/budget"
 	"github.com/splitfold/splitfold/internal/catalog"
 	"github.com/splitfold/splitfold/internal/datasource"
 	"github.com/splitfold/splitfold/internal/deadletters"
@@ -50,6 +51,14 @@ func unavailable(err error) *Error {
 	return &Error{Status: http.StatusServiceUnavailable, Code: "unavailable", Message: err.Error()}
 }
 
+func overloaded(message string) *Error {
+	return &Error{Status: http.StatusServiceUnavailable, Code: "overloaded", Message: message}
+}
+
+func (e *Error) pushesBack() bool {
+	return e.Status == http.StatusServiceUnavailable || e.Status == http.StatusTooManyRequests
+}
+
 // classify says what the caller can do about an error. What is not the
 // caller's fault comes from Kafka or a shard, and is worth trying again.
 func classify(err error) *Error {
@@ -72,6 +81,8 @@ func classify(err error) *Error {
 		return &Error{Status: http.StatusConflict, Code: "conflict", Message: err.Error()}
 	case errors.Is(err, definitions.ErrTooLarge), errors.Is(err, pipeline.ErrTooLarge):
 		return tooLarge(err.Error())
+	case errors.Is(err, budget.ErrSpent):
+		return overloaded(err.Error())
 	default:
 		return unavailable(err)
 	}
@@ -84,10 +95,10 @@ func (a *API) writeError(w http.ResponseWriter, r *http.Request, err error) {
 		w.Header().Set("WWW-Authenticate", "Bearer")
 	case http.StatusMethodNotAllowed:
 		w.Header().Set("Allow", strings.Join(e.allow, ", "))
-	case http.StatusServiceUnavailable:
+	case http.StatusServiceUnavailable, http.StatusTooManyRequests:
 		w.Header().Set("Retry-After", "1")
 		if _, expected := errors.AsType[*Error](err); !expected && !errors.Is(err, context.Canceled) {
-			a.Log.Warn("a request failed", "route", r.Pattern, "error", err)
+			a.failures.Do(func() { a.Log.Warn("a request failed", "route", r.Pattern, "error", err) })
 		}
 	}
 	writeJSON(w, e.Status, e)

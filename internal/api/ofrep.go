@@ -104,7 +104,7 @@ func (a *API) evaluateOne(ctx context.Context, r request) (any, error) {
 			call.Experiments = append(call.Experiments, e.Name)
 		}
 	}
-	if err := call.Assign(ctx); err != nil {
+	if err := a.decide(ctx, call); err != nil {
 		return nil, err
 	}
 	if f := call.Plan.Flag(key); f != nil {
@@ -127,7 +127,7 @@ func (a *API) evaluateAll(ctx context.Context, r request) (any, error) {
 		return nil, err
 	}
 	defer call.Release()
-	if err := call.Assign(ctx); err != nil {
+	if err := a.decide(ctx, call); err != nil {
 		return nil, err
 	}
 	flags := []evaluation{}

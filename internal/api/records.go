@@ -5,7 +5,9 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/splitfold/splitfold/internal/budget"
 	"github.com/splitfold/splitfold/internal/keys"
+	"github.com/splitfold/splitfold/internal/pipeline"
 	"github.com/splitfold/splitfold/schemas"
 )
 
@@ -14,10 +16,19 @@ import (
 func (a *API) ingest(kind schemas.Kind, timeout time.Duration) func(context.Context, request) (any, error) {
 	return func(ctx context.Context, r request) (any, error) {
 		return r.withBody(MaxBodyBytes, func(body []byte) (any, error) {
-			ctx, cancel := context.WithTimeout(ctx, timeout)
+			ctx, cancel := context.WithTimeout(budget.With(ctx, &r.claim), timeout)
 			defer cancel()
-			return a.Pipeline.Ingest(ctx, kind, body, a.admit(r))
+			receipt, err := a.Pipeline.Ingest(ctx, kind, body, a.admit(r))
+			a.count(receipt)
+			return receipt, err
 		})
+	}
+}
+
+func (a *API) count(receipt *pipeline.Receipt) {
+	if receipt != nil {
+		a.Metrics.Accepted.Add(float64(receipt.Accepted))
+		a.Metrics.Rejected.Add(float64(len(receipt.Rejected)))
 	}
 }
 

@@ -1,13 +1,12 @@
 package api
 
 import (
-	"bytes"
 	"context"
-	"io"
-	"net/http"
+	"errors"
 	"strings"
 	"time"
 
+	"github.com/splitfold/splitfold/internal/budget"
 	"github.com/splitfold/splitfold/internal/keys"
 	"github.com/splitfold/splitfold/internal/pipeline"
 	"github.com/splitfold/splitfold/internal/tracking"
@@ -44,11 +43,12 @@ func (a *API) segmentRoutes(senders []string, timeout time.Duration) []Route {
 func (a *API) track(kind string, timeout time.Duration) func(context.Context, request) (any, error) {
 	return func(ctx context.Context, r request) (any, error) {
 		return r.withBody(maxSegmentBytes, func(body []byte) (any, error) {
-			ctx, cancel := context.WithTimeout(ctx, timeout)
+			ctx, cancel := context.WithTimeout(budget.With(ctx, &r.claim), timeout)
 			defer cancel()
 			receipt, err := a.Pipeline.Track(ctx, pipeline.Tracking{
 				Type: kind, Body: body, FromApp: r.caller.Role == keys.Client, Admit: a.admit(r), Link: a.Links.Link,
 			})
+			a.count(receipt)
 			return Tracked{Success: true, Receipt: receipt}, err
 		})
 	}
@@ -56,22 +56,20 @@ func (a *API) track(kind string, timeout time.Duration) func(context.Context, re
 
 // writeKeyOf returns a key that stands where only Segment's clients put it: in
 // the path, or in the body, which it leaves ready to be read again.
-func writeKeyOf(route Route, r *http.Request) string {
+func writeKeyOf(route Route, r request) (string, error) {
 	for _, kind := range segmentTypes {
 		if paths := segmentPaths(kind); route.Path != paths[0] && route.Path != paths[1] {
 			continue
 		}
-		text, err := request{Request: r}.bodyUpTo(maxSegmentBytes)
-		if err != nil {
-			return ""
+		var err error
+		if r.early, err = r.bodyUpTo(maxSegmentBytes); errors.Is(err, budget.ErrSpent) || errors.Is(err, errSlowBody) {
+			return "", err // After 401, the sender would give its records up.
 		}
-		r.Body, r.ContentLength = io.NopCloser(bytes.NewReader(text)), int64(len(text))
-		r.Header.Del("Content-Encoding")
 		var body tracking.Body
-		_ = body.Parse(kind, text) // The handler reports that, if a key came before the fault.
-		return body.WriteKey()
+		_ = body.Parse(kind, r.early) // The handler reports that, if a key came before the fault.
+		return body.WriteKey(), nil
 	}
-	return r.PathValue("writeKey")
+	return r.PathValue("writeKey"), nil
 }
 
 // SegmentSettings is what Segment's SDKs for browsers and phones ask its CDN

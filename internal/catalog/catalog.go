@@ -83,6 +83,8 @@ type APIKey struct {
 	Role string `json:"role"`
 	// Hash is the SHA-256 of the secret, in hexadecimal.
 	Hash string `json:"hash"`
+	// Rate is the most requests a second on each process, or zero.
+	Rate int `json:"rate,omitempty"`
 }
 
 // Catalog is the objects as of one revision. It is immutable once shared.

@@ -4,18 +4,23 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
-	"runtime/debug"
+	"runtime"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"github.com/splitfold/splitfold/internal/client"
 	"github.com/splitfold/splitfold/internal/datadir"
+	"github.com/splitfold/splitfold/internal/release"
 	"github.com/splitfold/splitfold/internal/server"
 )
+
+// errReported fails a command that has already said why.
+var errReported = errors.New("reported")
 
 // Main runs the command that the process was given, and returns its exit code.
 func Main() int {
@@ -30,9 +35,10 @@ func Main() int {
 			"Commands find the server through SPLITFOLD_URL and SPLITFOLD_KEY, and by default use the local one.",
 		SilenceUsage: true, SilenceErrors: true,
 	}
-	if info, ok := debug.ReadBuildInfo(); ok {
-		root.Version = info.Main.Version
-	}
+	root.Version = release.Version()
+	root.AddCommand(&cobra.Command{Use: "version", Short: "Print the version", Args: cobra.NoArgs, Run: func(command *cobra.Command, _ []string) {
+		fmt.Fprintf(command.OutOrStdout(), "splitfold %s (%s, %s/%s)\n", root.Version, runtime.Version(), runtime.GOOS, runtime.GOARCH)
+	}})
 	root.AddCommand(
 		warehouseCommand(),
 		serveCommand(), demoCommand(), applyCommand(), getCommand(), deleteCommand(), historyCommand(),
@@ -43,7 +49,9 @@ func Main() int {
 	root.AddCommand(reachCommand(), audiencesCommand(), userCommand(), eraseCommand())
 	root.AddCommand(importsCommand())
 	if err := root.ExecuteContext(ctx); err != nil {
-		fmt.Fprintln(os.Stderr, "splitfold:", err)
+		if !errors.Is(err, errReported) {
+			fmt.Fprintln(os.Stderr, "splitfold:", err)
+		}
 		return 1
 	}
 	return 0
@@ -53,6 +61,7 @@ func Main() int {
 // local one.
 func connect() *client.Client {
 	c := &client.Client{URL: os.Getenv("SPLITFOLD_URL"), Key: os.Getenv("SPLITFOLD_KEY")}
+	c.Trust(os.Getenv("SPLITFOLD_TLS_CA"), os.Getenv("SPLITFOLD_TLS_SERVER_NAME"))
 	data := cmp.Or(os.Getenv("SPLITFOLD_DATA"), datadir.Default())
 	if c.URL == "" {
 		c.URL = "http://" + server.DefaultConfig().Listen

@@ -141,25 +141,3 @@ func historyCommand() *cobra.Command {
 	command.Flags().IntVar(&limit, "limit", 100, "the most changes to show")
 	return command
 }
-
-func keyCommand() *cobra.Command {
-	var key api.NewKey
-	create := &cobra.Command{
-		Use:   "create NAME --role ROLE",
-		Short: "Create a key, and print it once",
-		Args:  cobra.ExactArgs(1),
-		RunE: func(command *cobra.Command, args []string) error {
-			key.Name = args[0]
-			body, _ := json.Marshal(key) // Strings cannot fail.
-			if err := connect().Do(command.Context(), http.MethodPost, "/v1/keys", body, &key); err != nil {
-				return err
-			}
-			fmt.Fprintln(command.OutOrStdout(), key.Key)
-			return nil
-		},
-	}
-	create.Flags().StringVar(&key.Role, "role", "", "client, server, read or admin")
-	command := &cobra.Command{Use: "keys", Short: "Manage API keys"}
-	command.AddCommand(create)
-	return command
-}

@@ -2,9 +2,9 @@ package cli
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -22,7 +22,7 @@ import (
 
 func serveCommand() *cobra.Command {
 	config := server.DefaultConfig()
-	var file, level string
+	var file, level, format string
 	var allowed []string
 	command := &cobra.Command{
 		Use:   "serve",
@@ -35,7 +35,7 @@ func serveCommand() *cobra.Command {
 			if err := fillFlags(command.Flags()); err != nil {
 				return err
 			}
-			log, err := newLogger(command.ErrOrStderr(), level)
+			log, err := newLogger(command.ErrOrStderr(), level, format)
 			if err != nil {
 				return err
 			}
@@ -47,7 +47,15 @@ func serveCommand() *cobra.Command {
 				config.WebhookAllow = append(config.WebhookAllow, prefix)
 			}
 			config.AdminKey = os.Getenv("SPLITFOLD_ADMIN_KEY")
-			return server.Run(command.Context(), config, log, func(r server.Running) { announce(command.OutOrStdout(), r, config.AdminKey == "") })
+			if format == "text" {
+				return server.Run(command.Context(), config, log, func(r server.Running) { announce(command.OutOrStdout(), r, config.AdminKey == "") })
+			}
+			err = server.Run(command.Context(), config, log, func(r server.Running) { log.Info("Splitfold is ready", "url", r.URL, "data", r.Data) })
+			if err != nil {
+				log.Error("the server has failed", "error", err)
+				return errReported
+			}
+			return nil
 		},
 	}
 	flags := command.Flags()
@@ -57,6 +65,10 @@ func serveCommand() *cobra.Command {
 	flags.DurationVar(&config.SessionTimeout, "session-timeout", config.SessionTimeout, "how long this process may be silent before others take its partitions")
 	flags.StringVar(&config.KafkaListen, "kafka-listen", config.KafkaListen, "the loopback `address` of the embedded broker")
 	flags.StringSliceVar(&config.Brokers, "brokers", nil, "use Kafka at `HOST:PORT,...` instead of the embedded broker")
+	kafkaLoginFlags(flags, &config.KafkaLogin)
+	flags.IntVar(&config.Replicas, "replicas", 0, "the `number` of copies of each topic that is created (default: one for each broker, up to 3)")
+	flags.BoolVar(&config.AcceptLoss, "accept-loss", false, "go on past messages that Kafka deleted before they were read")
+	webFlags(flags, &config)
 	flags.StringVar(&config.Bucket, "bucket", "", "the folder or s3:// `URL` for segments (default DATA/bucket)")
 	flags.StringVar(&config.Warehouse, "warehouse", "", "the folder or s3:// `URL` for Parquet files (default DATA/warehouse)")
 	flags.StringVar(&config.Postgres, "postgres", "", "also keep the warehouse in the PostgreSQL database at this `URL`")
@@ -80,16 +92,9 @@ func serveCommand() *cobra.Command {
 	flags.IntVar(&config.QueryGroups, "query-groups", config.QueryGroups, "the `number` of groups or rows that a query may have")
 	flags.Int64Var(&config.QueryCache, "query-cache", config.QueryCache, "the `bytes` for what segments gave to earlier queries; 0 is no cache")
 	flags.StringVar(&level, "log-level", "info", "debug, info, warn or error")
+	flags.StringVar(&format, "log-format", "text", "text or json")
 	flags.StringVar(&file, "config", "", "a YAML `file` of flags")
 	return command
-}
-
-func newLogger(out io.Writer, name string) (*slog.Logger, error) {
-	var level slog.Level
-	if err := level.UnmarshalText([]byte(name)); err != nil {
-		return nil, fmt.Errorf("--log-level: %q is not debug, info, warn or error", name)
-	}
-	return slog.New(slog.NewTextHandler(out, &slog.HandlerOptions{Level: level})), nil
 }
 
 func announce(out io.Writer, r server.Running, keyInFolder bool) {
@@ -128,7 +133,7 @@ func fillFromFile(flags *pflag.FlagSet, path string) error {
 	if err != nil {
 		return err
 	}
-	var settings map[string]any
+	var settings map[string]yaml.Node
 	if err := yaml.Unmarshal(text, &settings); err != nil {
 		return err
 	}
@@ -137,17 +142,24 @@ func fillFromFile(flags *pflag.FlagSet, path string) error {
 		if flag == nil {
 			return fmt.Errorf("%q is not a flag of serve", name)
 		}
-		if flag.Changed || setting == nil {
+		if flag.Changed || setting.ShortTag() == "!!null" {
 			continue
 		}
-		list, ok := setting.([]any)
-		if !ok {
-			list = []any{setting}
+		// The text counts as written: YAML would take a password of digits for a number.
+		texts := []string{setting.Value}
+		if setting.Kind == yaml.SequenceNode {
+			err = setting.Decode(&texts)
+		} else if setting.Decode(&texts[0]) != nil {
+			err = errors.New("must be a value or a list of values")
 		}
-		for _, item := range list {
-			if err := flags.Set(flag.Name, fmt.Sprint(item)); err != nil {
-				return err
-			}
+		if len(texts) == 0 {
+			texts = []string{""}
+		}
+		for _, text := range texts {
+			err = cmp.Or(err, flags.Set(flag.Name, text))
+		}
+		if err != nil {
+			return fmt.Errorf("%s: %w", name, err)
 		}
 	}
 	return nil

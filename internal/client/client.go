@@ -3,7 +3,9 @@ package client
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -14,6 +16,7 @@ import (
 	"time"
 
 	"github.com/splitfold/splitfold/internal/api"
+	"github.com/splitfold/splitfold/internal/certs"
 	"github.com/splitfold/splitfold/internal/pipeline"
 	"github.com/splitfold/splitfold/internal/readout"
 	"github.com/splitfold/splitfold/schemas"
@@ -26,6 +29,18 @@ const patience = 30 * time.Second
 // Client is safe for concurrent use. A refusal is returned as an *api.Error.
 type Client struct {
 	URL, Key string
+
+	// web is nil until Trust, and untrusting says why that failed.
+	web        *http.Client
+	untrusting error
+}
+
+// Trust has the client accept the authorities in a PEM file in place of the system's,
+// and a name in place of the URL's host. Each may be empty. Calls report a failure.
+func (c *Client) Trust(authorities, serverName string) {
+	transport := http.DefaultTransport.(*http.Transport).Clone()
+	transport.TLSClientConfig, c.untrusting = certs.Client(authorities, serverName)
+	c.web = &http.Client{Transport: transport}
 }
 
 // Do sends a body, if any, and decodes the answer into out, if any; a Writer
@@ -44,13 +59,18 @@ func (c *Client) Do(ctx context.Context, method, path string, body []byte, out a
 }
 
 func (c *Client) once(ctx context.Context, method, path string, body []byte, out any) error {
+	if c.untrusting != nil {
+		return fmt.Errorf("SPLITFOLD_TLS_CA: %w", c.untrusting)
+	}
 	request, err := http.NewRequestWithContext(ctx, method, strings.TrimSuffix(c.URL, "/")+path, bytes.NewReader(body))
-	if err != nil {
-		return err
+	if err != nil || strings.Contains(c.URL, "@") { // The URL is not repeated, since it may hold a secret.
+		return errors.New("SPLITFOLD_URL must be like https://HOST:PORT; the key goes in SPLITFOLD_KEY")
 	}
 	request.Header.Set("Authorization", "Bearer "+c.Key)
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
+	response, err := cmp.Or(c.web, http.DefaultClient).Do(request)
+	if untrusted, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return fmt.Errorf("%s is not trusted (set SPLITFOLD_TLS_CA or SPLITFOLD_TLS_SERVER_NAME): %w", c.URL, untrusted.Err)
+	} else if err != nil {
 		return fmt.Errorf("no server answers at %s (start one with splitfold serve, or set SPLITFOLD_URL): %w", c.URL, errors.Unwrap(err))
 	}
 	defer response.Body.Close()

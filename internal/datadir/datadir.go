@@ -99,7 +99,7 @@ func readLine(path string) (string, error) {
 
 // Advertise notes that the folder's server listens on an address, and returns
 // the URL by which this machine reaches it.
-func (d *Dir) Advertise(address *net.TCPAddr) (string, error) {
+func (d *Dir) Advertise(scheme string, address *net.TCPAddr) (string, error) {
 	local := *address
 	if local.IP.IsUnspecified() {
 		local.IP = net.IPv4(127, 0, 0, 1)
@@ -108,7 +108,7 @@ func (d *Dir) Advertise(address *net.TCPAddr) (string, error) {
 	if d.note = notePath(local.String()); durable.Replace(d.note, []byte(d.Path+"\n")) != nil {
 		d.note = ""
 	}
-	location := "http://" + local.String()
+	location := scheme + "://" + local.String()
 	return location, durable.Replace(d.Join(URLFile), []byte(location+"\n"))
 }
 

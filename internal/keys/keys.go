@@ -42,7 +42,11 @@ func digest(secret string) (hash [2 * sha256.Size]byte) {
 }
 
 // Caller is the holder of a valid key.
-type Caller struct{ Name, Role string }
+type Caller struct {
+	Name, Role string
+	// Rate is the key's own limit, if it has one.
+	Rate int
+}
 
 // May reports whether the caller has one of some roles. An admin has them all.
 func (c Caller) May(roles ...string) bool { return c.Role == Admin || slices.Contains(roles, c.Role) }
@@ -67,7 +71,7 @@ func (r *Ring) Identify(secret string) (Caller, bool) {
 		return Caller{Name: AdminName, Role: Admin}, true
 	}
 	if key := r.journal.Current().KeysByHash[string(hash[:])]; key != nil {
-		return Caller{Name: key.Name, Role: key.Role}, true
+		return Caller{Name: key.Name, Role: key.Role, Rate: key.Rate}, true
 	}
 	return Caller{}, false
 }

@@ -68,7 +68,7 @@ func (n *Node) tokenFor(contact string) string {
 	return "Peer " + hex.EncodeToString(mac.Sum(nil))
 }
 
-// HandleStream answers the calls of a name. It must precede Mount.
+// HandleStream answers the calls of a name. It must precede Ahead.
 func (n *Node) HandleStream(name string, handle func(context.Context, *Stream) error) {
 	n.handlers[prefix+name] = handle
 }
@@ -88,17 +88,19 @@ func Handle[Q, A any](n *Node, name string, answer func(context.Context, *Q) (A,
 	})
 }
 
-// Mount has a server answer peers, ahead of its handler. That gets every request
-// without this node's token.
-func (n *Node) Mount(web *http.Server) {
-	public := web.Handler
+// Prepare gives a server the protocols that peers speak.
+func Prepare(web *http.Server) {
 	web.Protocols = new(http.Protocols)
 	web.Protocols.SetHTTP1(true)
 	web.Protocols.SetHTTP2(true)
 	web.Protocols.SetUnencryptedHTTP2(true)
 	// A caller that freezes must let go of the snapshots that it has pinned.
 	web.HTTP2 = &http.HTTP2Config{SendPingTimeout: 5 * pingAfter, PingTimeout: 2 * pingTimeout}
-	web.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+}
+
+// Ahead answers peers ahead of a handler, which gets every request without this node's token.
+func (n *Node) Ahead(public http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if strings.HasPrefix(r.URL.Path, "/peers/") && hmac.Equal([]byte(r.Header.Get("Authorization")), []byte(n.token)) {
 			n.answer(w, r)
 		} else {

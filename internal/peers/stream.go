@@ -180,7 +180,7 @@ func (n *Node) open(ctx context.Context, contact, name string, first any, rest i
 	s := &Stream{node: n, contact: contact, in: response.Body, hangUp: func() { _ = response.Body.Close() }}
 	if response.StatusCode != http.StatusOK {
 		s.Close()
-		return nil, &unreachableError{contact, fmt.Errorf("another is at that address now (%s); check --advertise", response.Status)}
+		return nil, &unreachableError{contact, fmt.Errorf("it is starting, or another is at that address now (%s); check --advertise", response.Status)}
 	}
 	if rest != nil {
 		// The transport does not look at the context while it waits for more to send.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/splitfold/splitfold/internal/budget"
 	"github.com/splitfold/splitfold/internal/jsonscan"
 	"github.com/splitfold/splitfold/schemas"
 	"github.com/splitfold/splitfold/topics"
@@ -17,6 +18,9 @@ import (
 
 // messageBytes is the size at which records go on in another Kafka message.
 const messageBytes = 256 << 10
+
+// messageOverhead is about what a message that waits for Kafka takes beside its value.
+const messageOverhead = 512
 
 // Receipt says what became of the records of one body.
 type Receipt struct {
@@ -128,6 +132,13 @@ var messages = sync.Pool{New: func() any { return new(kgo.Record) }}
 
 // deliver sends a delivery's messages. After an error the producer may still hold them.
 func (p *Pipeline) deliver(ctx context.Context, d *delivery) (*Receipt, error) {
+	size := 0
+	for _, r := range d.records {
+		size += len(r.Value) + messageOverhead
+	}
+	if err := budget.Charge(ctx, int64(size)); err != nil {
+		return nil, err
+	}
 	if err := p.send(ctx, d.records); err != nil {
 		return nil, err
 	}

@@ -25,10 +25,12 @@ type Status struct {
 	StoredError string         `json:"stored_error,omitempty"`
 	// DeadLetters counts the records ever written to that topic. A crash can
 	// write a letter twice, under the same key.
-	DeadLetters int64            `json:"dead_letters"`
-	Processes   []Process        `json:"processes"`
-	Groups      []topics.Group   `json:"groups"`
-	Sources     []sources.Status `json:"sources,omitempty"`
+	DeadLetters int64 `json:"dead_letters"`
+	// Problems lists what needs an operator.
+	Problems  []topics.Problem `json:"problems"`
+	Processes []Process        `json:"processes"`
+	Groups    []topics.Group   `json:"groups"`
+	Sources   []sources.Status `json:"sources,omitempty"`
 }
 
 // Process is a running server. Every role is in some group, so all are listed.
@@ -49,6 +51,7 @@ func (p *Pipeline) Status(ctx context.Context) (*Status, error) {
 		return nil, err
 	}
 	status.Time, status.Groups, status.DeadLetters = time.Now().UTC(), survey.Groups, survey.Ends.Sum(c.DeadLetters)
+	status.Problems = append([]topics.Problem{}, survey.Problems...)
 	for _, partition := range status.Group(c.Fold).Partitions {
 		status.Owners = append(status.Owners, partition.Owner)
 	}
@@ -57,6 +60,11 @@ func (p *Pipeline) Status(ctx context.Context) (*Status, error) {
 		status.StoredError = err.Error()
 	}
 	return status, nil
+}
+
+// Survey is the part of Status that Kafka alone gives.
+func (p *Pipeline) Survey(ctx context.Context) (*topics.Survey, error) {
+	return p.Cluster.Survey(ctx, sources.Readers(p.Sources.Status(ctx))...)
 }
 
 // Group returns the group of a name, which is empty if there is none.

@@ -16,6 +16,9 @@ const nobody = "(nobody)"
 
 // Status writes the state of an installation.
 func Status(out io.Writer, s *pipeline.Status) {
+	for _, p := range s.Problems {
+		fmt.Fprintf(out, "PROBLEM: %s\n\n", p.Message)
+	}
 	rows := [][]string{{"shards", Count(s.Shards)}, {"definitions", fmt.Sprint("revision ", s.Revision)}}
 	if s.Stored == nil {
 		rows = append(rows, []string{"stored", "unknown: " + s.StoredError})

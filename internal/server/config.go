@@ -1,8 +1,10 @@
 package server
 
 import (
+	"crypto/tls"
 	"errors"
 	"fmt"
+	"math"
 	"net/netip"
 	"regexp"
 	"slices"
@@ -36,7 +38,18 @@ type Config struct {
 	// SessionTimeout is how long a process may be silent before others take its partitions.
 	SessionTimeout time.Duration
 	// Brokers is empty for the embedded broker.
-	Brokers []string
+	Brokers    []string
+	KafkaLogin KafkaLogin
+	// Replicas is the number of copies of a new topic. Zero suits it to the cluster.
+	Replicas int
+	// AcceptLoss lets groups go on past messages that Kafka deleted unread.
+	AcceptLoss bool
+	// TLS is for HTTP. Run sets PeerTLS, with which to call other processes, if it has a certificate.
+	TLS     TLSFiles
+	PeerTLS *tls.Config
+	// The limits on requests. KeyRate is zero for none.
+	MaxRequests, KeyRate int
+	RequestMemory        int64
 	// Bucket and Warehouse are in the data folder if they are empty.
 	Bucket, Warehouse string
 	Roles             []string
@@ -78,6 +91,7 @@ func DefaultConfig() Config {
 		Data: datadir.Default(), Listen: "127.0.0.1:7420", KafkaListen: "127.0.0.1:9092",
 		PostgresSchema: postgres.DefaultSchema, SessionTimeout: topics.DefaultSessionTimeout,
 		Roles: Roles(), Prefix: topics.DefaultPrefix, HandOffBytes: 16 << 20, HandOffAge: 10 * time.Minute,
+		MaxRequests: 16384, RequestMemory: 512 << 20,
 		AssignTimeout: 750 * time.Millisecond, WatchInterval: 5 * time.Second,
 		QueryTimeout: time.Minute, QueryMemory: 1 << 30, QueryCache: 64 << 20, QueryGroups: 5_000_000,
 	}
@@ -98,6 +112,14 @@ func (c *Config) check() error {
 		return errors.New("--roles: a process needs at least one role")
 	case !validPrefix.MatchString(c.Prefix):
 		return fmt.Errorf("--prefix: %q is not up to 100 letters, digits, dots, hyphens and underscores", c.Prefix)
+	case strings.ContainsAny(strings.Join(c.Brokers, ""), "@/"):
+		return errors.New("--brokers: each is HOST:PORT; a login goes in --kafka-sasl, --kafka-user and --kafka-password")
+	case len(c.Brokers) == 0 && (c.KafkaLogin != KafkaLogin{} || c.Replicas != 0):
+		return errors.New("--replicas and the flags of Kafka's TLS and login need --brokers")
+	case c.Replicas < 0 || c.Replicas > math.MaxInt16:
+		return errors.New("--replicas must be 1 to the number of brokers")
+	case c.MaxRequests < 1 || c.KeyRate < 0 || c.RequestMemory < 128<<20:
+		return errors.New("--max-requests must be above zero, --key-rate not negative, and --request-memory at least 128 MiB")
 	case c.Shards < 0 || c.Shards > maxShards:
 		return fmt.Errorf("--shards: must be 1 to %d", maxShards)
 	case c.HandOffBytes < 1 || c.HandOffBytes > 1<<30 || c.HandOffAge <= 0:

@@ -62,6 +62,12 @@ func install(ctx context.Context, cluster *topics.Cluster, b bucket.Bucket, shar
 	if err := cluster.CreateTopics(ctx, initial); err != nil {
 		return nil, err
 	}
+	if i == nil {
+		initial = cluster.Shards
+	}
+	if err := cluster.Confine(ctx, initial); err != nil {
+		return nil, err
+	}
 	if shards != 0 && shards != cluster.Shards {
 		return nil, fmt.Errorf("--shards is %d, but this installation was created with %d", shards, cluster.Shards)
 	}
@@ -72,11 +78,6 @@ func install(ctx context.Context, cluster *topics.Cluster, b bucket.Bucket, shar
 	}
 	if i.Shards != cluster.Shards {
 		return nil, fmt.Errorf("the bucket holds %d shards, but %s has %d partitions", i.Shards, cluster.Batches, cluster.Shards)
-	}
-	for _, name := range []string{cluster.Proposals, cluster.AssignmentsTable} {
-		if got := cluster.Layouts[name].Partitions; got != i.Shards {
-			return nil, fmt.Errorf("%s has %d partitions, not the %d that it was created with: units would lose their variants", name, got, i.Shards)
-		}
 	}
 	for name, id := range i.Topics {
 		if cluster.Layouts[name].ID != id {
@@ -91,6 +92,9 @@ func createInstallation(ctx context.Context, cluster *topics.Cluster, b bucket.B
 	i := &installation{Format: 1, ID: rand.Text(), Shards: cluster.Shards, Topics: map[string]string{}}
 	for _, name := range []string{cluster.Events, cluster.Exposures, cluster.Profiles, cluster.Batches, cluster.Facts, cluster.AssignmentsTable} {
 		i.Topics[name] = cluster.Layouts[name].ID
+	}
+	if err := cluster.Anchor(ctx); err != nil {
+		return nil, err
 	}
 	data, _ := json.Marshal(i) // It holds nothing that JSON cannot.
 	if err := b.Create(ctx, installationKey, bucket.Bytes(data)); err != nil && !errors.Is(err, fs.ErrExist) {

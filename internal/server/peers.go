@@ -14,7 +14,7 @@ import (
 
 // advertised returns the URL at which other processes reach this one. One that listens
 // on all addresses gives the address that it reaches Kafka from.
-func (c *Config) advertised(ctx context.Context, listening net.TCPAddr) (string, error) {
+func (c *Config) advertised(ctx context.Context, scheme string, listening net.TCPAddr) (string, error) {
 	if c.Advertise != "" {
 		u, err := url.Parse(c.Advertise)
 		if err != nil || u.Host == "" || (u.Scheme != "http" && u.Scheme != "https") || u.String() != u.Scheme+"://"+u.Host {
@@ -30,12 +30,12 @@ func (c *Config) advertised(ctx context.Context, listening net.TCPAddr) (string,
 		defer route.Close()
 		listening.IP = route.LocalAddr().(*net.UDPAddr).IP
 	}
-	return "http://" + listening.String(), nil
+	return scheme + "://" + listening.String(), nil
 }
 
 func (s *server) newNode(ctx context.Context) (*peers.Node, error) {
 	secret, err := sharedSecret(ctx, s.bucket, "peers.secret")
-	return peers.NewNode(s.contact, secret, nil, query.ErrLimit, query.ErrCapacity, reach.ErrInvalid, readout.ErrInvalid), err
+	return peers.NewNode(s.contact, secret, s.config.PeerTLS, query.ErrLimit, query.ErrCapacity, reach.ErrInvalid, readout.ErrInvalid), err
 }
 
 // ownersOf finds the members of a group that has a partition for each shard.

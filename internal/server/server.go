@@ -8,8 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
-	"net/http"
 	"os"
 	"runtime/debug"
 	"time"
@@ -17,6 +15,8 @@ import (
 	"github.com/splitfold/splitfold/internal/analytics"
 	"github.com/splitfold/splitfold/internal/api"
 	"github.com/splitfold/splitfold/internal/bucket"
+	"github.com/splitfold/splitfold/internal/budget"
+	"github.com/splitfold/splitfold/internal/certs"
 	"github.com/splitfold/splitfold/internal/datadir"
 	"github.com/splitfold/splitfold/internal/deadletters"
 	"github.com/splitfold/splitfold/internal/imports"
@@ -40,8 +40,6 @@ import (
 const (
 	// connectTimeout is how long the start waits for Kafka.
 	connectTimeout = time.Minute
-	// drainTimeout is how long a stop waits for requests under way.
-	drainTimeout = 5 * time.Second
 	// gcPercent is low because the heap is mostly arrays without pointers,
 	// which cost a collection almost nothing.
 	gcPercent = 40
@@ -74,6 +72,10 @@ type server struct {
 	imports      *imports.List
 	destinations destinations
 	services     supervisor
+	certificate  *certs.Pair
+	web          *web
+	monitor      *monitor
+	memory       *budget.Budget
 }
 
 // Run serves until ctx ends, and then stops cleanly. It calls ready once every
@@ -85,7 +87,7 @@ func Run(ctx context.Context, config Config, log *slog.Logger, ready func(Runnin
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(gcPercent)
 	}
-	s := &server{config: config, log: log, services: supervisor{log: log, unwell: map[string]time.Time{}}}
+	s := &server{config: config, log: log, services: supervisor{unwell: map[string]time.Time{}}}
 	if s.dir, err = datadir.Lock(config.Data); err != nil {
 		return err
 	}
@@ -95,12 +97,16 @@ func Run(ctx context.Context, config Config, log *slog.Logger, ready func(Runnin
 			return fmt.Errorf("the admin key: %w", err)
 		}
 	}
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", config.Listen)
-	if err != nil {
-		return fmt.Errorf("cannot listen (choose another --listen): %w", err)
+	s.log = log.With("process", s.name())
+	s.services.log = s.log
+	if err := s.loadCertificate(); err != nil {
+		return err
 	}
-	defer listener.Close()
-	url, err := config.advertised(ctx, *listener.Addr().(*net.TCPAddr))
+	if s.web, err = s.listen(ctx); err != nil {
+		return err
+	}
+	defer s.web.stop() //nolint:errcheck // serve reports it, if the start gets that far.
+	url, err := config.advertised(ctx, s.web.scheme, *s.web.address)
 	if err != nil {
 		return err
 	}
@@ -112,12 +118,16 @@ func Run(ctx context.Context, config Config, log *slog.Logger, ready func(Runnin
 		}
 		return err
 	}
+	s.assembleMonitor()
 	s.startServices(ctx)
-	return errors.Join(s.serve(ctx, listener, ready), s.services.stop())
+	return errors.Join(s.serve(ctx, ready), s.services.stop())
 }
 
 func (s *server) connect(ctx context.Context) (err error) {
-	settings := topics.Settings{Brokers: s.config.Brokers, Prefix: s.config.Prefix, Instance: s.name()}
+	settings := topics.Settings{Brokers: s.config.Brokers, Prefix: s.config.Prefix, Instance: s.name(), Replicas: s.config.Replicas}
+	if settings.Login, err = s.config.KafkaLogin.Load(s.log); err != nil {
+		return err
+	}
 	if s.bucket, err = bucket.Open(cmp.Or(s.config.Bucket, s.dir.Join("bucket")), s.dir.Join("cache", "bucket")); err == nil {
 		err = bucket.Check(ctx, s.bucket)
 	}
@@ -224,6 +234,7 @@ func (s *server) startServices(ctx context.Context) {
 	if s.broker != nil {
 		start("", "trimming", func(ctx context.Context) error { return s.broker.Trim(ctx, cluster) })
 	}
+	start("", "monitoring", s.monitor.run)
 	start("", "the view of definitions", s.pipeline.Definitions.Run)
 	start(RoleAPI, "definitions", func(ctx context.Context) error { return definitions.Run(ctx, cluster, log) })
 	s.startSinks(ctx)
@@ -264,11 +275,13 @@ func (s *server) ready() error {
 		return errors.New("the assignments group has yet to answer")
 	case s.config.has(RoleFold) && !s.fold.Ready():
 		return errors.New("shards are loading")
+	case !s.config.has(RoleAPI):
+		return cmp.Or(s.services.trouble(), s.working())
 	}
 	return s.services.trouble()
 }
 
-func (s *server) serve(ctx context.Context, listener net.Listener, ready func(Running)) error {
+func (s *server) serve(ctx context.Context, ready func(Running)) error {
 	routes := &api.API{
 		Pipeline: s.pipeline, Keys: keys.NewRing(s.config.AdminKey, s.pipeline.Definitions.Journal),
 		Serving: s.serving, Webhooks: s.webhooks, Identity: keys.Identity{Secret: []byte(s.config.IdentitySecret)}, Stopping: ctx.Done(),
@@ -276,24 +289,21 @@ func (s *server) serve(ctx context.Context, listener net.Listener, ready func(Ru
 	}
 	routes.DeadLetters = deadletters.New(s.cluster, s.pipeline.Sources, s.pipeline.Redeliver)
 	routes.Imports = s.imports
-	web := &http.Server{
-		Handler: routes.Handler(), ErrorLog: slog.NewLogLogger(s.log.Handler(), slog.LevelWarn),
-		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
-	}
-	s.node.Mount(web)
+	routes.Degraded, routes.Metrics, routes.Memory = s.monitor.kafka, s.monitor.metrics, s.memory
+	routes.MaxRequests, routes.Rates.Default = s.config.MaxRequests, s.config.KeyRate
+	s.web.handle(s.node.Ahead(routes.Handler()))
 	running := Running{AdminKey: s.config.AdminKey, Data: s.dir.Path}
 	if s.broker != nil {
 		running.Kafka = s.broker.Address
 	}
 	var err error
-	if running.URL, err = s.dir.Advertise(listener.Addr().(*net.TCPAddr)); err != nil {
+	if running.URL, err = s.dir.Advertise(s.web.scheme, s.web.address); err != nil {
 		return err
 	}
 	ctx, fail := context.WithCancel(ctx)
-	served := make(chan error, 1)
 	go func() {
-		defer fail()
-		served <- web.Serve(listener)
+		<-s.web.ended
+		fail()
 	}()
 	for topics.Pause(ctx, topics.PollInterval) == nil {
 		if s.ready() == nil {
@@ -301,13 +311,5 @@ func (s *server) serve(ctx context.Context, listener net.Listener, ready func(Ru
 			<-ctx.Done()
 		}
 	}
-	draining, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTimeout)
-	defer cancel()
-	if web.Shutdown(draining) != nil {
-		_ = web.Close() // Their callers see a broken connection, and send again.
-	}
-	if err := <-served; !errors.Is(err, http.ErrServerClosed) {
-		return err
-	}
-	return nil
+	return s.web.stop()
 }

@@ -10,6 +10,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"github.com/splitfold/splitfold/topics"
 )
 
@@ -25,6 +27,8 @@ const (
 // has committed, so a failure costs only time.
 type supervisor struct {
 	log *slog.Logger
+	// failures counts by service.
+	failures *prometheus.CounterVec
 
 	mu sync.Mutex
 	// unwell holds the time until which each service that failed counts as failing.
@@ -57,6 +61,7 @@ func (s *supervisor) launch(ctx context.Context, name string, needed bool, run f
 }
 
 func (s *supervisor) keepRunning(ctx context.Context, name string, needed bool, run func(context.Context) error) error {
+	failures := s.failures.WithLabelValues(name)
 	for backoff := firstBackoff; ; backoff = min(2*backoff, lastBackoff) {
 		started := time.Now()
 		err := run(ctx)
@@ -70,7 +75,7 @@ func (s *supervisor) keepRunning(ctx context.Context, name string, needed bool, 
 			backoff = firstBackoff
 		}
 		s.log.Error("a service failed, and will start again", "service", name, "error", err, "in", backoff)
-		if needed {
+		if failures.Inc(); needed {
 			s.mu.Lock()
 			s.unwell[name] = time.Now().Add(backoff + settleTime)
 			s.mu.Unlock()

@@ -6,13 +6,15 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/splitfold/splitfold/internal/telemetry"
 )
 
 // stopServices stops three services that each take a while to end, on a clock
 // of the test's own. It returns the order in which they ended, and how long that took.
 func stopServices(t *testing.T, each time.Duration) (order []string, took time.Duration) {
 	synctest.Test(t, func(t *testing.T) {
-		var s supervisor
+		s := supervisor{failures: telemetry.New("test", nil).Failures}
 		ended := make(chan string, 3)
 		for _, name := range []string{"sink", "fold", "intake"} {
 			s.start(t.Context(), name, func(ctx context.Context) error {

@@ -39,6 +39,8 @@ type Outbox struct {
 	waiting map[uint64]int
 	// lost counts the records that were dropped since the last report.
 	lost int
+	// dropped counts all of them.
+	dropped int64
 }
 
 // NewOutbox returns an outbox of at most limit bytes, which the caller closes.
@@ -103,7 +105,15 @@ func (o *Outbox) settle(hash uint64, size int, err error) {
 	}
 }
 
+// State returns the bytes that wait, and the number of records that were ever dropped.
+func (o *Outbox) State() (waiting int, dropped int64) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.used, o.dropped
+}
+
 func (o *Outbox) lose(cause error) {
+	o.dropped++
 	if o.lost++; o.lost == 1 {
 		o.log.Error("dropping exposures", "error", cause)
 	}

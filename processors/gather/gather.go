@@ -79,9 +79,15 @@ func (st *stage) Begin(s *topics.Session) error {
 	if err != nil {
 		return err
 	}
+	starts, err := st.cluster.Starts(s.Context(), st.cluster.Partials)
+	if err != nil {
+		return err
+	}
 	st.partitions = map[int32]*partition{}
 	for _, number := range s.Claims[st.cluster.Partials] {
-		p := newPartition(st.cluster, s, number, st.tables[number], committed[st.cluster.Partials][number])
+		// If the commit lies before the log, the session goes on only by leave of the operator.
+		from := max(committed[st.cluster.Partials][number], starts[st.cluster.Partials][number])
+		p := newPartition(st.cluster, s, number, st.tables[number], from)
 		st.partitions[number], p.answersFrom = p, ends[st.cluster.Partials][number]
 		p.ready.Store(p.next >= p.answersFrom)
 		s.Mark(st.cluster.Partials, number, p.position) // It tells other processes where the partition is.

@@ -149,11 +149,13 @@ func (o *outbox) flush() error {
 		l.mu.Unlock()
 		backlog = backlog || l.spare.Size() >= o.batchBytes
 	}
+	rows := 0
 	for i := range o.lanes {
 		l := &o.lanes[i]
 		if l.spare.Len() == 0 {
 			continue
 		}
+		rows += l.spare.Len()
 		var err error
 		if l.encoded, err = l.spare.Encode(l.encoded[:0]); err != nil {
 			return err
@@ -166,6 +168,9 @@ func (o *outbox) flush() error {
 	}
 	if err := o.cluster.Send(o.session.Grace(), records...); err != nil {
 		return err
+	}
+	if o.cluster.Observer != nil {
+		o.cluster.Observer.Filed(rows)
 	}
 	for topic, partitions := range positions {
 		for partition, offset := range partitions {

@@ -64,10 +64,13 @@ func (st *stage) Begin(s *topics.Session) error {
 // gap is the dead letter of messages that are gone. The topic's retention is its
 // owner's, so stopping for good would only lose more.
 func (st *stage) gap(partition int32, from, to int64) schemas.DeadLetter {
-	return schemas.DeadLetter{
-		Format: 1, Time: time.Now().UTC(), Reason: fmt.Sprintf("offsets %d-%d were deleted before they were read", from, to-1),
-		Source: schemas.Source{Name: st.source.Name, Input: st.input, Topic: st.source.Topic, Partition: partition, Offset: from, Index: -1},
+	gap := topics.Gap{Group: st.service.group(st.input), Topic: st.source.Topic, Partition: partition, From: from, To: to}
+	if observer := st.service.Cluster.Observer; observer != nil {
+		observer.Skipped(gap)
 	}
+	letter := gap.Letter()
+	letter.Source.Name, letter.Source.Input = st.source.Name, st.input
+	return letter
 }
 
 func (st *stage) Handle(s *topics.Session, run *topics.Run) error {

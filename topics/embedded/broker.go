@@ -83,7 +83,7 @@ func (b *Broker) open(data string, log *slog.Logger, listener net.Listener) (*kf
 // Settings returns how Splitfold itself reaches the broker.
 func (b *Broker) Settings() topics.Settings {
 	return topics.Settings{
-		Brokers: []string{b.Address}, Prefix: b.prefix, User: serverUser, Password: b.logins.Server,
+		Brokers: []string{b.Address}, Prefix: b.prefix, Login: topics.Login{User: serverUser, Password: b.logins.Server},
 		Instance: "embedded", Embedded: true,
 	}
 }

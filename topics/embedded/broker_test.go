@@ -157,7 +157,7 @@ func TestOnlyItsOwnLoginsWorkAndAClientOnlyOnPublicTopics(t *testing.T) {
 		t.Errorf("the client settings have mode %v, or the server's password", info.Mode())
 	}
 	settings := b.Settings()
-	settings.User, settings.Password = clientUser, b.logins.Client
+	settings.Login.User, settings.Login.Password = clientUser, b.logins.Client
 	client, err := topics.Connect(settings)
 	tt.Check(t, err)
 	defer client.Close()

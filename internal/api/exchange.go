@@ -1,0 +1,106 @@
+package api
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/splitfold/splitfold/internal/budget"
+	"github.com/splitfold/splitfold/internal/telemetry"
+)
+
+const (
+	// TransferGrace is the time that a body has to arrive, and an answer to be taken,
+	// beside a second for each slowestPace bytes.
+	TransferGrace = 30 * time.Second
+	slowestPace   = 16 << 10
+)
+
+var (
+	errSlowBody = &Error{Status: http.StatusRequestTimeout, Code: "too_slow", Message: fmt.Sprintf(
+		"a body must arrive within %v, and a second more for each %d KiB", TransferGrace, slowestPace>>10)}
+	errCrowded = overloaded("the server has as many requests under way as it takes; send this one again")
+)
+
+func allowance(bytes int64) time.Duration {
+	return TransferGrace + time.Duration(bytes/slowestPace)*time.Second
+}
+
+// exchange is the state of one request, and the writer of its answer. It keeps
+// a slow caller from holding memory for long, and notes the status.
+type exchange struct {
+	http.ResponseWriter
+	started time.Time
+	claim   budget.Claim
+	// early is the body, if it had to be read for its key.
+	early   []byte
+	status  int
+	written int64
+}
+
+var exchanges = sync.Pool{New: func() any { return new(exchange) }}
+
+func (a *API) newExchange(w http.ResponseWriter) *exchange {
+	a.underWay.Add(1)
+	x := exchanges.Get().(*exchange)
+	*x = exchange{ResponseWriter: w, started: time.Now(), claim: budget.Claim{Budget: a.Memory}, status: http.StatusOK}
+	return x
+}
+
+func (a *API) end(x *exchange, meter *telemetry.Route) {
+	meter.Observe(x.status, time.Since(x.started))
+	a.underWay.Add(-1)
+	x.claim.Release()
+	*x = exchange{}
+	exchanges.Put(x)
+}
+
+// Unwrap serves http.ResponseController.
+func (x *exchange) Unwrap() http.ResponseWriter { return x.ResponseWriter }
+
+func (x *exchange) WriteHeader(status int) {
+	x.status = status
+	x.ResponseWriter.WriteHeader(status)
+}
+
+// Write sets no deadline for a short answer, which fits the connection's buffers.
+func (x *exchange) Write(data []byte) (int, error) {
+	if x.written += int64(len(data)); x.written > smallBody {
+		_ = http.NewResponseController(x.ResponseWriter).SetWriteDeadline(time.Now().Add(allowance(int64(len(data))))) // The write fails too.
+	}
+	return x.ResponseWriter.Write(data)
+}
+
+// discard reads on for a moment in a body that is refused for now. Many clients write
+// all of it before they read, and would see a broken connection and no Retry-After.
+func (x *exchange) discard(r *http.Request) {
+	x.claim.Release()
+	if r.ContentLength == 0 || r.Header.Get("Expect") != "" {
+		return
+	}
+	control := http.NewResponseController(x.ResponseWriter)
+	_ = control.SetReadDeadline(time.Now().Add(time.Second)) // The answer is the same whatever fails here.
+	if _, err := io.Copy(io.Discard, r.Body); err == nil {
+		_ = control.SetReadDeadline(time.Time{})
+	}
+}
+
+// paced returns the body, with a deadline that moves on as it arrives. The first
+// is the server's ReadTimeout.
+func (r request) paced() io.Reader { return &pacedBody{request: r} }
+
+type pacedBody struct {
+	request
+	received int64
+}
+
+func (p *pacedBody) Read(into []byte) (int, error) {
+	n, err := p.Body.Read(into)
+	// Once the body has ended, a deadline would end the request's context.
+	if p.received += int64(n); err == nil && p.received != p.ContentLength && p.received >= slowestPace {
+		err = http.NewResponseController(p.ResponseWriter).SetReadDeadline(p.started.Add(allowance(p.received)))
+	}
+	return n, err
+}
