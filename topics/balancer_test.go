@@ -31,9 +31,7 @@ func TestDealsAreEvenAndStickyAndHeirsInherit(t *testing.T) {
 				if floor := int(count) / len(hands); len(h.partitions) < floor || len(h.partitions) > floor+1 {
 					t.Fatalf("seed %d step %d: uneven: %v", seed, step, hands)
 				}
-				old := slices.IndexFunc(before, func(b hand) bool { return b.name == h.name })
-				if old >= 0 && ((leaves && !(within(before[old].partitions, h.partitions) && within(h.partitions, promised[h.name]))) ||
-					(!leaves && !within(h.partitions, before[old].partitions))) {
+				if !follows(h, before, promised[h.name], leaves) {
 					t.Fatalf("seed %d step %d: %v became %v", seed, step, before, hands)
 				}
 			}
@@ -42,6 +40,15 @@ func TestDealsAreEvenAndStickyAndHeirsInherit(t *testing.T) {
 			}
 		}
 	}
+}
+
+// follows reports whether a hand only gained, and what it was promised, when a member left, and only lost when one came.
+func follows(h hand, before []hand, promised []int32, left bool) bool {
+	old := slices.IndexFunc(before, func(b hand) bool { return b.name == h.name })
+	if left {
+		return within(before[old].partitions, h.partitions) && within(h.partitions, promised)
+	}
+	return old < 0 || within(h.partitions, before[old].partitions)
 }
 
 func within(some, all []int32) bool {

@@ -62,6 +62,7 @@ func serveCommand() *cobra.Command {
 	flags.StringVar(&config.Data, "data", config.Data, "the data `folder`")
 	flags.StringVar(&config.Listen, "listen", config.Listen, "the `address` of the HTTP API")
 	flags.StringVar(&config.Advertise, "advertise", "", "the `URL` at which other processes reach this one (default: from --listen)")
+	flags.BoolVar(&config.Standby, "standby", false, "keep the shards loaded that this process would take over from another")
 	flags.DurationVar(&config.SessionTimeout, "session-timeout", config.SessionTimeout, "how long this process may be silent before others take its partitions")
 	flags.StringVar(&config.KafkaListen, "kafka-listen", config.KafkaListen, "the loopback `address` of the embedded broker")
 	flags.StringSliceVar(&config.Brokers, "brokers", nil, "use Kafka at `HOST:PORT,...` instead of the embedded broker")

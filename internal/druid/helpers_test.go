@@ -157,7 +157,7 @@ func (s *shards) compact(store *shard.Store, during func()) (merges int) {
 	}
 }
 
-func (s *shards) datasource(anonymous ...string) *druid.Datasource {
+func (s *shards) datasource() *druid.Datasource {
 	each := func(ctx context.Context, use func(context.Context, *shard.Snapshot) error) error {
 		for _, store := range s.stores {
 			if err := store.Read(func(snapshot *shard.Snapshot) error { return use(ctx, snapshot) }); err != nil {
@@ -166,5 +166,5 @@ func (s *shards) datasource(anonymous ...string) *druid.Datasource {
 		}
 		return nil
 	}
-	return &druid.Datasource{Source: &query.Shards{Each: each, Kind: schemas.Event, Anonymous: anonymous}}
+	return &druid.Datasource{Source: &query.Shards{Each: each, Kind: schemas.Event}}
 }

@@ -25,16 +25,20 @@ func blocksFor(runs []*Run) int {
 
 func buildFilter(runs []*Run) (filter, error) {
 	f := make(filter, blocksFor(runs))
+	return f, f.addRuns(runs)
+}
+
+func (f filter) addRuns(runs []*Run) error {
 	for _, run := range runs {
 		if err := run.read(func(slots []slot) {
 			for _, s := range slots {
 				f.add(s.hash())
 			}
 		}); err != nil {
-			return nil, err
+			return err
 		}
 	}
-	return f, nil
+	return nil
 }
 
 // block goes by the top bits, so that adding a sorted run walks the filter once.

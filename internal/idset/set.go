@@ -43,11 +43,24 @@ type Set struct {
 
 // New returns a set of the given runs, as of a time of arrival.
 func New(runs []*Run, clock time.Time) (*Set, error) {
-	s := &Set{runs: runs}
+	s := new(Set)
+	return s, s.Adopt(runs, clock)
+}
+
+// Runs returns the runs that the set holds.
+func (s *Set) Runs() []*Run { return s.runs }
+
+// Adopt takes the runs of a later hand-off by another set, at a cost that follows the new
+// ones. Nothing may have been added. After an error the set must be closed.
+func (s *Set) Adopt(runs []*Run, clock time.Time) (err error) {
+	before, generation := s.runs, s.now
 	s.Advance(clock)
-	var err error
-	s.filter, err = buildFilter(runs)
-	return s, err
+	s.Install(&Frozen{Runs: runs})
+	if len(s.filter) != blocksFor(runs) || s.now != generation { // Else expired ids would clog it.
+		s.filter, err = buildFilter(runs)
+		return err
+	}
+	return s.filter.addRuns(slices.DeleteFunc(slices.Clone(runs), func(r *Run) bool { return slices.Contains(before, r) }))
 }
 
 // Advance tells the set when the next ids arrived. Time never runs backwards.

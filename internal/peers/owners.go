@@ -124,7 +124,8 @@ func (o *Owners) Patiently(ctx context.Context, try func() error) error {
 		err := try()
 		if !errors.Is(err, topics.ErrAway) {
 			return err
-		} else if deadline.IsZero() {
+		}
+		if deadline.IsZero() {
 			deadline = time.Now().Add(MoveWait)
 		} else if time.Now().After(deadline) {
 			return err

@@ -162,9 +162,13 @@ func (c *Checkpoint) Write(out io.Writer) error {
 	return w.Close()
 }
 
-// Load fills an empty store of that many units from its files, oldest first. It
-// keeps none of their memory.
-func (s *Store) Load(contents [][]byte, units int) error {
+// Load fills a store of that many units from its files, oldest first, and keeps none of their
+// memory. The store must have no readers, and no changes but those of earlier calls. With
+// further, the files follow those of the last call; without, they replace them.
+func (s *Store) Load(contents [][]byte, units int, further bool) error {
+	if !further {
+		s.files = files{}
+	}
 	// Of each page, only the last image and the logs after it are read.
 	type stored struct {
 		image []byte
@@ -197,8 +201,12 @@ func (s *Store) Load(contents [][]byte, units int) error {
 			continue
 		}
 		p, r := s.page(number), wire.NewReader(page.image)
-		p.readImage(r)
-		p.imageSize = len(page.image)
+		if page.image != nil || p.imageSize == 0 {
+			active := p.active
+			p = newPage()
+			p.active, p.imageSize, s.Pages()[number] = active, len(page.image), p
+			p.readImage(r)
+		}
 		for i := 0; r.Close() == nil && i < len(page.logs); i++ {
 			r, p.logged = wire.NewReader(page.logs[i]), p.logged+len(page.logs[i])
 			p.replay(r)

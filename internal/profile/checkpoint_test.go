@@ -54,7 +54,7 @@ func FuzzLoad(f *testing.F) {
 		var file bytes.Buffer
 		w := wire.Format{Magic: "SFPR", Version: 1}.NewWriter(&file)
 		var s profile.Store
-		if w.Put(data); w.Close() != nil || s.Load([][]byte{file.Bytes()}, 10) != nil {
+		if w.Put(data); w.Close() != nil || s.Load([][]byte{file.Bytes()}, 10, false) != nil {
 			return
 		}
 		for _, page := range s.Pages() {

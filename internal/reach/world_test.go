@@ -20,14 +20,19 @@ type world struct {
 	storage st.Folder
 	store   *shard.Store
 	saved   shard.HandOff
+	// standby follows the hand-offs, and takes over at a restart.
+	standby *shard.Replica
 	now     time.Time
 	offset  int64
 }
 
 func newWorld(t *testing.T) *world {
-	w := &world{t: t, storage: st.Folder(t.TempDir()), now: st.Arrival}
+	w := &world{t: t, storage: st.Folder(t.TempDir()), now: st.Arrival, standby: shard.NewReplica(st.Seed)}
 	w.store = w.storage.Load(t, &w.saved)
-	t.Cleanup(func() { w.store.Close() })
+	t.Cleanup(func() {
+		w.store.Close()
+		w.standby.Store.Close()
+	})
 	return w
 }
 
@@ -55,6 +60,7 @@ func (w *world) handOff() {
 	h := w.store.Advance(true).HandOff
 	w.storage.Complete(w.t, w.store, h)
 	w.saved = shard.HandOff{Files: h.Files, Progress: h.Progress}
+	st.Check(w.t, w.standby.CatchUp(w.t.Context(), w.storage, h.Files, h.Progress))
 }
 
 func (w *world) compact() {
@@ -68,7 +74,7 @@ func (w *world) compact() {
 func (w *world) restart() {
 	w.handOff()
 	w.store.Close()
-	w.store = w.storage.Load(w.t, &w.saved)
+	w.store, w.standby = w.standby.Store, shard.NewReplica(st.Seed)
 }
 
 func (w *world) erase(user string) *schemas.Erasure {

@@ -49,15 +49,40 @@ type Owed struct {
 
 // NewFolder resumes from a checkpoint and the snapshot that it was taken with.
 func NewFolder(shardNumber int, checkpoint Checkpoint, snapshot *shard.Snapshot) (*Folder, error) {
-	f := &Folder{shard: shardNumber, plan: checkpoint.Plan, exposures: newExposures(), settling: snapshot.Offset}
-	f.exposures.setAnonymous(f.plan.Anonymous)
-	f.look(snapshot)
+	return new(Primer).Folder(shardNumber, checkpoint, snapshot)
+}
+
+// Primer does ahead what takes long in making a Folder, over the snapshots of a shard that only
+// gains rows. The zero value has seen none.
+type Primer struct {
+	exposures *exposures
+	seen      map[string]bool
+}
+
+// Prime reads the exposures that are new.
+func (p *Primer) Prime(snapshot *shard.Snapshot) {
+	if p.exposures == nil {
+		p.exposures = newExposures()
+	}
+	frame, seen := segment.NewFrame(&snapshot.Units), map[string]bool{}
 	for _, b := range snapshot.Blocks {
-		if b.Kind == schemas.Exposure {
-			f.exposures.observe(f.pass.Frame, b, 0, b.Len(), &snapshot.Units)
+		if b.Kind != schemas.Exposure {
+			continue
+		}
+		if seen[b.ID] = true; b.ID == "" || !p.seen[b.ID] {
+			p.exposures.observe(frame, b, 0, b.Len(), &snapshot.Units)
 		}
 	}
-	f.exposures.resetChanges()
+	p.seen = seen
+	p.exposures.resetChanges()
+}
+
+// Folder is NewFolder. It uses the primer up.
+func (p *Primer) Folder(shardNumber int, checkpoint Checkpoint, snapshot *shard.Snapshot) (*Folder, error) {
+	p.Prime(snapshot)
+	f := &Folder{shard: shardNumber, plan: checkpoint.Plan, exposures: p.exposures, settling: snapshot.Offset}
+	f.exposures.setAnonymous(f.plan.Anonymous)
+	f.look(snapshot)
 	for _, definition := range withBuiltIn(f.plan) {
 		if _, _, err := f.stateOf(definition); err != nil {
 			return nil, err

@@ -103,6 +103,21 @@ type owner struct {
 	folder *rollup.Folder
 	offset int64
 	plans  []schemas.Plan
+
+	replica *shard.Replica
+	primer  *rollup.Primer
+}
+
+// standBy has a standby follow the last manifest.
+func (o *owner) standBy() {
+	if o.replica == nil {
+		o.replica, o.primer = shard.NewReplica(shardtest.Seed), new(rollup.Primer)
+	}
+	before := o.replica.Store
+	if shardtest.Check(o.t, o.replica.CatchUp(o.t.Context(), o.storage, o.saved.Files, o.saved.Progress)); o.replica.Store != before {
+		o.primer = new(rollup.Primer)
+	}
+	o.primer.Prime(o.replica.Store.Advance(false).Snapshot)
 }
 
 func newOwner(t *testing.T, number int, log []entry, send func([]byte)) *owner {
@@ -111,16 +126,20 @@ func newOwner(t *testing.T, number int, log []entry, send func([]byte)) *owner {
 }
 
 // successor returns an owner that starts from the last manifest.
-func (o owner) successor() *owner {
-	o.store, o.offset, o.plans = o.storage.Load(o.t, &o.saved.HandOff), o.saved.Progress.Offset, nil
+func (o *owner) successor() *owner {
+	next := *o
+	o.replica, o = nil, &next
+	o.standBy()
+	primer := o.primer
+	o.store, o.offset, o.plans, o.replica, o.primer = o.replica.Store, o.saved.Progress.Offset, nil, nil, nil
 	o.t.Cleanup(o.store.Close)
 	var checkpoint rollup.Checkpoint
 	err := json.Unmarshal(o.saved.checkpoint, &checkpoint)
 	if err == nil {
-		o.folder, err = rollup.NewFolder(o.number, checkpoint, o.store.Advance(false).Snapshot)
+		o.folder, err = primer.Folder(o.number, checkpoint, o.store.Advance(false).Snapshot)
 	}
 	shardtest.Check(o.t, err)
-	return &o
+	return o
 }
 
 func (o *owner) apply(entries int) {
@@ -156,6 +175,7 @@ func (o *owner) step(refolds int, handOff bool) int64 {
 		shardtest.Check(o.t, err)
 		o.storage.Complete(o.t, o.store, step.HandOff)
 		o.saved = manifest{shard.HandOff{Progress: step.HandOff.Progress, Files: step.HandOff.Files}, []byte(asJSON(checkpoint))}
+		o.standBy()
 	}
 	return o.folder.Settled()
 }

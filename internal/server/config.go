@@ -35,6 +35,8 @@ type Config struct {
 	KafkaListen string
 	// Advertise is the URL at which other processes reach this one, if not that of Listen.
 	Advertise string
+	// Standby keeps the shards loaded that this process would inherit.
+	Standby bool
 	// SessionTimeout is how long a process may be silent before others take its partitions.
 	SessionTimeout time.Duration
 	// Brokers is empty for the embedded broker.
@@ -124,6 +126,8 @@ func (c *Config) check() error {
 		return fmt.Errorf("--shards: must be 1 to %d", maxShards)
 	case c.HandOffBytes < 1 || c.HandOffBytes > 1<<30 || c.HandOffAge <= 0:
 		return errors.New("--hand-off-bytes must be 1 byte to 1 GiB, and --hand-off-age above zero")
+	case c.Standby && !c.has(RoleFold):
+		return errors.New("--standby needs the role fold")
 	case c.SessionTimeout < 2*time.Second || c.SessionTimeout > 5*time.Minute:
 		return errors.New("--session-timeout must be 2s to 5m")
 	case c.AssignTimeout <= 0 || c.WatchInterval <= 0:

@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"os"
 	"runtime/debug"
+	"sync/atomic"
 	"time"
 
 	"github.com/splitfold/splitfold/internal/analytics"
@@ -72,10 +73,12 @@ type server struct {
 	imports      *imports.List
 	destinations destinations
 	services     supervisor
-	certificate  *certs.Pair
-	web          *web
-	monitor      *monitor
-	memory       *budget.Budget
+	// served says that every route has worked.
+	served      atomic.Bool
+	certificate *certs.Pair
+	web         *web
+	monitor     *monitor
+	memory      *budget.Budget
 }
 
 // Run serves until ctx ends, and then stops cleanly. It calls ready once every
@@ -166,7 +169,7 @@ func (s *server) assemble(ctx context.Context) (err error) {
 	}
 	s.fold = fold.New(fold.Config{
 		Cluster: s.cluster, Bucket: s.bucket, Log: s.log, Seed: s.installation.seed(),
-		HandOffBytes: s.config.HandOffBytes, HandOffAge: s.config.HandOffAge,
+		HandOffBytes: s.config.HandOffBytes, HandOffAge: s.config.HandOffAge, Standby: s.config.Standby,
 	})
 	owners := s.ownersOf(s.cluster.Fold, "shard", s.fold.Holds)
 	s.pipeline = &pipeline.Pipeline{Cluster: s.cluster, Definitions: definitions.NewStore(s.cluster, s.log), Shards: shards.New(s.fold, owners), Scratch: s.dir.Path}
@@ -244,6 +247,9 @@ func (s *server) startServices(ctx context.Context) {
 		return nil
 	})
 	start(RoleAPI, "imports", s.recoverImports)
+	if config.Standby {
+		s.services.startAside(ctx, "standby", s.fold.Standby)
+	}
 	start(RoleFold, "fold", s.fold.Run)
 	start(RoleFold, "announcing plans", s.pipeline.Announce)
 	watcher := &watch.Watcher{
@@ -281,15 +287,26 @@ func (s *server) ready() error {
 	return s.services.trouble()
 }
 
+// readiness keeps a process with the role api in its load balancer once it has served. A rebalance
+// or an outage of Kafka meets all of them at once, and known units must still be answered.
+func (s *server) readiness() error {
+	if s.config.has(RoleAPI) && s.served.Load() {
+		return nil
+	}
+	return s.ready()
+}
+
+func (s *server) degradation() error { return cmp.Or(s.monitor.kafka(), s.ready()) }
+
 func (s *server) serve(ctx context.Context, ready func(Running)) error {
 	routes := &api.API{
 		Pipeline: s.pipeline, Keys: keys.NewRing(s.config.AdminKey, s.pipeline.Definitions.Journal),
 		Serving: s.serving, Webhooks: s.webhooks, Identity: keys.Identity{Secret: []byte(s.config.IdentitySecret)}, Stopping: ctx.Done(),
-		Links: s.links, Analytics: s.analytics, Log: s.log, Ready: s.ready, ProbesOnly: !s.config.has(RoleAPI),
+		Links: s.links, Analytics: s.analytics, Log: s.log, Ready: s.readiness, ProbesOnly: !s.config.has(RoleAPI),
 	}
 	routes.DeadLetters = deadletters.New(s.cluster, s.pipeline.Sources, s.pipeline.Redeliver)
 	routes.Imports = s.imports
-	routes.Degraded, routes.Metrics, routes.Memory = s.monitor.kafka, s.monitor.metrics, s.memory
+	routes.Degraded, routes.Metrics, routes.Memory = s.degradation, s.monitor.metrics, s.memory
 	routes.MaxRequests, routes.Rates.Default = s.config.MaxRequests, s.config.KeyRate
 	s.web.handle(s.node.Ahead(routes.Handler()))
 	running := Running{AdminKey: s.config.AdminKey, Data: s.dir.Path}
@@ -307,6 +324,7 @@ func (s *server) serve(ctx context.Context, ready func(Running)) error {
 	}()
 	for topics.Pause(ctx, topics.PollInterval) == nil {
 		if s.ready() == nil {
+			s.served.Store(true)
 			ready(running)
 			<-ctx.Done()
 		}

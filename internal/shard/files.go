@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/binary"
-	"fmt"
 	"io"
-	"io/fs"
 	"math"
 	"os"
 	"slices"
@@ -58,51 +56,13 @@ var unitsFormat = wire.Format{Magic: "SFUN", Version: 1}
 
 // Load opens the shard that a hand-off left. With no files and no progress it
 // is empty. The seed salts the hashes of ids, and must never change.
-func Load(ctx context.Context, storage Storage, files []File, progress Progress, seed uint64) (_ *Store, err error) {
-	s := &Store{seed: seed, progress: progress.clone(), files: files, open: map[segment.Key]*openBlock{}}
-	var runs []*idset.Run
-	defer func() {
-		if err != nil {
-			for _, run := range runs {
-				run.Close()
-			}
-			s.ids = nil
-			s.Close()
-		}
-	}()
-	for _, file := range loadOrder(files) {
-		switch file.Type {
-		case UnitsFile:
-			err = readFiles(ctx, storage, []File{file}, func(contents [][]byte) error { return s.readUnits(contents[0]) })
-		case GravesFile:
-			err = readFiles(ctx, storage, []File{file}, func(contents [][]byte) error { return s.yard.read(contents[0]) })
-		case ProfilesFile:
-		case SegmentFile:
-			err = s.loadSegment(ctx, storage, file.Name)
-		case IDsFile:
-			var run *idset.Run
-			if run, err = openRun(ctx, storage, file); err == nil {
-				runs = append(runs, run)
-			}
-		default:
-			err = fmt.Errorf("this release does not know files of type %q", file.Type)
-		}
-		if err != nil {
-			return nil, &fs.PathError{Op: "loading", Path: file.Name, Err: err}
-		}
-		if err := ctx.Err(); err != nil {
-			return nil, err
-		}
+func Load(ctx context.Context, storage Storage, files []File, progress Progress, seed uint64) (*Store, error) {
+	r := NewReplica(seed)
+	if err := r.CatchUp(ctx, storage, files, progress); err != nil {
+		r.Store.Close()
+		return nil, err
 	}
-	if progress.Purged > len(s.yard.graves) {
-		return nil, fmt.Errorf("%w: the manifest counts erasures that its files lack", wire.ErrCorrupt)
-	}
-	s.veils = s.veilsFor(s.sealed, progress.Purged)
-	if err := s.loadProfiles(ctx, storage); err != nil {
-		return nil, fmt.Errorf("loading profiles: %w", err)
-	}
-	s.ids, err = idset.New(runs, progress.Clock)
-	return s, err
+	return r.Store, nil
 }
 
 // loadOrder puts the units first, by ordinal. An erasure lists their files out of turn.
@@ -114,27 +74,6 @@ func loadOrder(files []File) []File {
 		return f.From[0] + f.From[1]
 	}
 	return slices.SortedStableFunc(slices.Values(files), func(a, b File) int { return cmp.Compare(place(a), place(b)) })
-}
-
-func (s *Store) loadProfiles(ctx context.Context, storage Storage) error {
-	s.audiences.Store(s.progress.Audiences)
-	for kind := range schemas.UnitKinds {
-		files := slices.DeleteFunc(slices.Clone(s.files), func(f File) bool { return f.Type != ProfilesFile || f.Unit != kind })
-		if err := readFiles(ctx, storage, files, func(contents [][]byte) error { return s.profiles[kind].Load(contents, s.units[kind].Len()) }); err != nil {
-			return err
-		}
-	}
-	for _, f := range s.sealed {
-		for _, b := range s.blocksOf(f) {
-			for row, unit := range b.Units {
-				if !b.Hides(row) {
-					s.profiles[b.Filing.Unit()].Activate(unit)
-				}
-			}
-		}
-		f.Shed()
-	}
-	return nil
 }
 
 // LoadRows is Load for a reader that applies nothing. It leaves out the

@@ -395,9 +395,7 @@ func (s *Store) Close() {
 	s.closed = true
 	s.mu.Unlock()
 	s.readers.Wait()
-	if s.ids != nil {
-		s.ids.Close()
-	}
+	s.ids.Close()
 	release(s.stepped)
 	release(s.sealed)
 }

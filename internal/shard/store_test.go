@@ -1,9 +1,11 @@
 package shard_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"slices"
 	"testing"
 	"time"
@@ -59,6 +61,19 @@ func apply(t *testing.T, store *shard.Store, offset int64, arrived time.Time, b 
 	return kept
 }
 
+// patchy fails to open some files.
+type patchy struct {
+	shardtest.Folder
+	random *rand.Rand
+}
+
+func (p patchy) Open(ctx context.Context, name string) (*os.File, error) {
+	if p.random.IntN(8) == 0 {
+		return nil, os.ErrNotExist
+	}
+	return p.Folder.Open(ctx, name)
+}
+
 func TestEveryRowCountsOnceThroughHandOffsAndReloads(t *testing.T) {
 	for seed := range uint64(40) {
 		random, folder, saved := rand.New(rand.NewPCG(seed, 0)), shardtest.Folder(t.TempDir()), new(shard.HandOff)
@@ -69,6 +84,7 @@ func TestEveryRowCountsOnceThroughHandOffsAndReloads(t *testing.T) {
 			kept = append(kept, apply(t, steady, int64(offset), shardtest.Arrival, b))
 		}
 		var pending *shard.HandOff
+		replica := shard.NewReplica(shardtest.Seed)
 		for offset := int64(0); offset < int64(len(log)); {
 			if got := apply(t, store, offset, shardtest.Arrival, log[offset]); !slices.Equal(got, kept[offset]) {
 				t.Fatalf("seed %d, offset %d: kept %v, and without hand-offs %v", seed, offset, got, kept[offset])
@@ -76,15 +92,19 @@ func TestEveryRowCountsOnceThroughHandOffsAndReloads(t *testing.T) {
 			switch offset++; {
 			case random.IntN(12) == 0:
 				store.Close()
-				store, offset, pending = folder.Load(t, saved), saved.Progress.Offset, nil
+				shardtest.Check(t, replica.CatchUp(t.Context(), folder, saved.Files, saved.Progress))
+				store, offset, pending, replica = replica.Store, saved.Progress.Offset, nil, shard.NewReplica(shardtest.Seed)
 			case random.IntN(2) == 0:
 			case pending == nil:
 				pending = store.Advance(true).HandOff
 			default:
 				folder.Complete(t, store, pending)
 				saved, pending = pending, nil
+				// A standby sees some hand-offs, and cannot have all files of some of those.
+				_ = replica.CatchUp(t.Context(), patchy{folder, random}, saved.Files, saved.Progress)
 			}
 		}
+		replica.Store.Close()
 		for _, s := range []*shard.Store{steady, store} {
 			if got := shardtest.Rows(t, s); !slices.Equal(got, want) {
 				t.Fatalf("seed %d: %d rows, want %d or others", seed, len(got), len(want))

@@ -32,6 +32,8 @@ type Config struct {
 	// oldest of them has waited for HandOffAge.
 	HandOffBytes int
 	HandOffAge   time.Duration
+	// Standby says that Standby runs too.
+	Standby bool
 }
 
 // Fold is one member of the group, and the shards that it holds.
@@ -39,13 +41,18 @@ type Fold struct {
 	config Config
 	// owners outlive sessions, so that a rebalance reloads no shard that stays.
 	owners []atomic.Pointer[owner]
+	spares []spare
+	wanted atomic.Pointer[wanted]
 	// lease is nil between sessions.
 	lease atomic.Pointer[topics.Lease]
 }
 
+// wanted is the shards of the last session, and those to stand by for.
+type wanted struct{ claims, inherits []int32 }
+
 // New returns a member that holds no shards yet.
 func New(config Config) *Fold {
-	return &Fold{config: config, owners: make([]atomic.Pointer[owner], config.Cluster.Shards)}
+	return &Fold{config: config, owners: make([]atomic.Pointer[owner], config.Cluster.Shards), spares: make([]spare, config.Cluster.Shards)}
 }
 
 // Run is a member of the group until ctx ends or it fails. It may be run again.
@@ -69,9 +76,10 @@ func (f *Fold) release(keep []int32) {
 func (f *Fold) Begin(s *topics.Session) error {
 	topic := f.config.Cluster.Batches
 	f.release(s.Claims[topic])
-	for number := range f.owners {
-		if !slices.Contains(s.Claims[topic], int32(number)) {
-			segments.DropCopies(f.config.Bucket, number)
+	f.wanted.Store(&wanted{s.Claims[topic], s.Inherits})
+	for number := range int32(len(f.owners)) {
+		if !slices.Contains(s.Claims[topic], number) && (!f.config.Standby || !slices.Contains(s.Inherits, number)) {
+			segments.DropCopies(f.config.Bucket, int(number))
 		}
 	}
 	loading, ctx := errgroup.WithContext(s.Context())
@@ -108,12 +116,18 @@ func (f *Fold) take(ctx context.Context, number int) error {
 		f.owners[number].Store(nil)
 		o.store.Close()
 	}
-	start := time.Now()
-	o, err := load(ctx, &f.config, number)
+	start, from := time.Now(), &f.spares[number]
+	from.mu.Lock()
+	defer from.mu.Unlock()
+	warm := from.replica != nil
+	o, err := load(ctx, &f.config, number, from)
 	if err != nil {
+		if !f.config.Standby {
+			from.close()
+		}
 		return fmt.Errorf("loading shard %d: %w", number, err)
 	}
-	f.config.Log.Info("loaded a shard", "shard", number, "files", len(o.chain.State.Files), "took", time.Since(start))
+	f.config.Log.Info("loaded a shard", "shard", number, "files", len(o.chain.State.Files), "standby", warm, "took", time.Since(start))
 	f.owners[number].Store(o)
 	return nil
 }

@@ -53,19 +53,18 @@ type owner struct {
 	lastRefolds time.Time
 }
 
-func load(ctx context.Context, config *Config, number int) (*owner, error) {
+// load claims a shard, and makes its owner from a spare that the caller has locked.
+func load(ctx context.Context, config *Config, number int, from *spare) (*owner, error) {
 	chain, err := segments.Claim(ctx, config.Bucket, number)
 	if err != nil {
 		return nil, err
 	}
-	store, err := chain.Mend(func() (*shard.Store, error) {
-		return shard.Load(ctx, chain, chain.State.Files, chain.State.Progress, config.Seed)
-	})
+	store, err := from.catchUp(ctx, config, chain)
 	if err != nil {
 		return nil, err
 	}
-	folder, err := rollup.NewFolder(number, chain.State.Rollups, store.Advance(false).Snapshot)
-	if err != nil {
+	folder, err := from.primer.Folder(number, chain.State.Rollups, store.Advance(false).Snapshot)
+	if from.replica, from.primer = nil, nil; err != nil {
 		store.Close()
 		return nil, err
 	}

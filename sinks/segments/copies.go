@@ -1,6 +1,7 @@
 package segments
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -32,4 +33,21 @@ func (c *Chain) Mend(load func() (*shard.Store, error)) (*shard.Store, error) {
 		err = fmt.Errorf("%w; restore it from a backup of the bucket", err)
 	}
 	return store, err
+}
+
+// DropOldCopies frees the local disk that copies of deleted files take. An owner needs no such
+// call, since it is the one that deletes them.
+func (c *Chain) DropOldCopies(ctx context.Context) error {
+	_, err := c.bucket.List(ctx, path.Join(c.folder, "files"))
+	return err
+}
+
+// UnlessOutdated returns a reader's error, or nil if that is only a file which the owner has replaced since.
+func (c *Chain) UnlessOutdated(ctx context.Context, err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		if current, failure := c.Current(ctx); failure == nil && !current {
+			return nil
+		}
+	}
+	return err
 }
