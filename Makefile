@@ -86,3 +86,8 @@ bench-reach-large:
 bench: bench-files
 bench-files: $(KAFKA)
 	go run ./bench/files $(BENCH_FLAGS)
+
+.PHONY: bench-recovery
+bench: bench-recovery
+bench-recovery: $(KAFKA) $(SEAWEEDFS)
+	go run ./bench/recovery $(BENCH_FLAGS)

@@ -14,8 +14,8 @@ import (
 
 	"github.com/splitfold/splitfold/schemas"
 	"github.com/splitfold/splitfold/systemtest/harness"
-	"github.com/splitfold/splitfold/topics"
 	"github.com/splitfold/splitfold/systemtest/oracle"
+	"github.com/splitfold/splitfold/topics"
 )
 
 func (s *installation) group(name string) topics.Group {

@@ -38,3 +38,9 @@ lint-python: $(VENV)
 	.tools/venv/bin/ruff check --no-cache $(PYTHON_FILES)
 	.tools/venv/bin/ruff format --no-cache --diff $(PYTHON_FILES)
 	.tools/venv/bin/mypy --strict --cache-dir .tools/mypy $(PYTHON_FILES)
+
+# make test-system strikes once with each kind of fault. SPLITFOLD_TEST_SEED picks other faults and records.
+FAULTS ?= 100
+.PHONY: chaos
+chaos: $(KAFKA) $(SEAWEEDFS)
+	go test -tags system -count 1 -timeout 3h -v -run '^TestChaos$$' ./systemtest -faults $(FAULTS)

@@ -24,6 +24,7 @@ controller.listener.names=CONTROLLER
 log.dirs=%[3]s
 auto.create.topics.enable=false
 group.initial.rebalance.delay.ms=0
+group.min.session.timeout.ms=2000
 offsets.topic.num.partitions=2
 offsets.topic.replication.factor=1
 transaction.state.log.num.partitions=1
@@ -47,6 +48,15 @@ type Kafka struct {
 // NewKafka formats a broker's storage in a folder, and starts nothing. The jars
 // are those that make fetches. Options for the JVM override the small heap.
 func NewKafka(ctx context.Context, dir string, jvmOptions ...string) (*Kafka, error) {
+	addresses, err := freeAddresses(2)
+	if err != nil {
+		return nil, err
+	}
+	return newKafka(ctx, dir, addresses, "", jvmOptions)
+}
+
+// newKafka takes the addresses of the broker and of its controller, and more settings.
+func newKafka(ctx context.Context, dir string, addresses []string, more string, jvmOptions []string) (*Kafka, error) {
 	root, err := Root()
 	if err != nil {
 		return nil, err
@@ -55,15 +65,12 @@ func NewKafka(ctx context.Context, dir string, jvmOptions ...string) (*Kafka, er
 	if _, err := os.Stat(filepath.Join(jars, ".complete")); err != nil {
 		return nil, fmt.Errorf("fetch Kafka first, with make .tools/kafka/.complete: %w", err)
 	}
-	addresses, err := freeAddresses(2)
-	if err != nil {
-		return nil, err
-	}
 	k := &Kafka{
 		Address: addresses[0], settings: filepath.Join(dir, "server.properties"),
 		java: append([]string{"-cp", filepath.Join(jars, "*"), "-Xmx512m", "-XX:-UsePerfData", "-Dlog4j2.level=WARN"}, jvmOptions...),
 	}
 	settings := fmt.Appendf(nil, kafkaSettings, addresses[0], addresses[1], filepath.Join(dir, "logs"))
+	settings = append(settings, more...)
 	if err := errors.Join(os.MkdirAll(dir, 0o700), os.WriteFile(k.settings, settings, 0o600)); err != nil {
 		return nil, err
 	}

@@ -32,6 +32,8 @@ type Config struct {
 	Prefix string
 	// Flags go to serve, and Env (NAME=value) to every command.
 	Flags, Env []string
+	// Volume, if set, is the bytes of a file system that holds the cache, and is new at each start.
+	Volume int
 }
 
 // Server is splitfold serve on one data folder, over any number of starts. Each
@@ -98,6 +100,11 @@ func (s *Server) Launch() error {
 	}
 	command := s.Command(context.Background(), append(args, s.Flags...)...)
 	command.Stdout, command.Stderr = &s.log, &s.log
+	if s.Volume > 0 {
+		if err := s.onVolume(command); err != nil {
+			return err
+		}
+	}
 	s.log.note("start")
 	p, err := spawn(command)
 	if err == nil {
@@ -174,7 +181,7 @@ func (s *Server) KafkaClient(options ...kgo.Opt) (*kgo.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	base := []kgo.Opt{kgo.SeedBrokers(settings["bootstrap.servers"]), kgo.DisableClientMetrics(), kgo.MetadataMinAge(10 * pollInterval)}
+	base := []kgo.Opt{kgo.SeedBrokers(strings.Split(settings["bootstrap.servers"], ",")...), kgo.DisableClientMetrics(), kgo.MetadataMinAge(10 * pollInterval)}
 	if user := settings["sasl.username"]; user != "" {
 		base = append(base, kgo.SASL(plain.Auth{User: user, Pass: settings["sasl.password"]}.AsMechanism()))
 	}
