@@ -26,6 +26,7 @@ var (
 	root, binary string
 	// apacheKafka is shared by all tests. It is nil without the tag.
 	apacheKafka *harness.Kafka
+	kafkaDoors  *harness.Doors
 	prefixes    atomic.Int64
 )
 
@@ -53,6 +54,9 @@ func run(m *testing.M) error {
 	if full {
 		// Tests are too short to repay the optimising compiler.
 		if apacheKafka, err = harness.NewKafka(ctx, filepath.Join(dir, "kafka"), "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"); err != nil {
+			return err
+		}
+		if kafkaDoors, err = apacheKafka.Secure(); err != nil {
 			return err
 		}
 		if err := apacheKafka.Start(ctx); err != nil {

@@ -66,6 +66,7 @@ func (m *member) checkPositions(s *Session) error {
 			case !known && start > 0:
 				err = m.pass(s, Gap{m.group, topic, partition, -1, start})
 			case !known:
+				s.Mark(topic, partition, At(0)) // What is deleted from now on is known.
 			case offset < start:
 				err = m.pass(s, Gap{m.group, topic, partition, offset, start})
 			case offset > end:
@@ -104,6 +105,17 @@ func (m *member) pass(s *Session, gap Gap) error {
 	s.Resume(gap.Topic, gap.Partition, gap.To)
 	s.Mark(gap.Topic, gap.Partition, At(gap.To))
 	return nil
+}
+
+// GrownInputs lists the inputs that have partitions in which intake has never been, beside some in which it has.
+func (c *Cluster) GrownInputs(ctx context.Context) (grown []string, _ error) {
+	committed, _, err := c.Progress(ctx, c.Intake)
+	for _, input := range c.Inputs() {
+		if n := len(committed[input]); n > 0 && n < c.Layouts[input].Partitions {
+			grown = append(grown, input)
+		}
+	}
+	return grown, err
 }
 
 // Anchor gives intake a position in each input where it has none, for a new installation.

@@ -156,6 +156,12 @@ func (s *server) connect(ctx context.Context) (err error) {
 	if s.installation, err = install(ctx, s.cluster, s.bucket, s.config.Shards); err != nil {
 		return err
 	}
+	grown, err := s.cluster.GrownInputs(ctx)
+	if err != nil {
+		return err
+	} else if len(grown) > 0 {
+		s.log.Warn("an input has gained partitions, which are all read; a user's changes from before and after may apply in either order", "topics", grown)
+	}
 	if err := s.openDestinations(ctx); err != nil {
 		return err
 	}

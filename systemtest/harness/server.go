@@ -126,6 +126,11 @@ func (s *Server) Start(ctx context.Context) error {
 		_ = s.Stop(stopped) // One that hangs logs its stacks.
 		return fmt.Errorf("starting the server: %w\n%s", err, s.Log()[from:])
 	}
+	return s.Find()
+}
+
+// Find sets API, once the server listens.
+func (s *Server) Find() error {
 	url, err := os.ReadFile(filepath.Join(s.Data, datadir.URLFile))
 	if err != nil {
 		return err
