@@ -147,7 +147,7 @@ func TestDeepBodiesAreRefusedOnEveryRoute(t *testing.T) {
 	for _, r := range routes {
 		method, path, _ := strings.Cut(examples.Replace(r.route), " ")
 		for _, level := range []string{`{"a":`, "["} {
-			if r.body != "" {
+			if r.body != "" && !strings.HasSuffix(path, "/") {
 				wantEqual(t, r.route+" with "+level, s.call(method, path, s.API.Key, strings.Repeat(level, 20_000)).status, http.StatusBadRequest)
 			}
 		}

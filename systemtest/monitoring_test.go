@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/splitfold/splitfold/schemas"
 	"github.com/splitfold/splitfold/systemtest/harness"
@@ -116,8 +117,28 @@ func TestReadinessWhileKafkaIsAway(t *testing.T) {
 		wantNoText(t, s.scrape(), "group_lag_messages")
 		wantEqual(t, "liveness", s.call(http.MethodGet, "/healthz", "", "").status, http.StatusOK)
 	}
-	wantEqual(t, "one that answers known units", front.call(http.MethodGet, "/readyz", "", "").figures["status"], "degraded")
-	wantEqual(t, "one that can do nothing", back.call(http.MethodGet, "/readyz", "", "").status, http.StatusServiceUnavailable)
+	wantText(t, fmt.Sprint(front.call(http.MethodGet, "/readyz", "", "")), "200", "degraded", "Kafka")
+	wantText(t, fmt.Sprint(back.call(http.MethodGet, "/readyz", "", "")), "503", "Kafka")
+}
+
+func TestProbesAnswerBeforeKafkaDoes(t *testing.T) {
+	t.Parallel()
+	s, broker := onFakeKafka(t)
+	asked, resume := make(chan struct{}), make(chan struct{})
+	broker.ControlKey(int16(kmsg.CreateTopics), func(kmsg.Request) (kmsg.Response, error, bool) {
+		broker.DropControl()
+		close(asked)
+		broker.SleepControl(func() { <-resume })
+		return nil, nil, false
+	})
+	check(t, s.Launch())
+	<-asked
+	check(t, s.Find())
+	for path, want := range map[string]int{"/healthz": http.StatusOK, "/readyz": http.StatusServiceUnavailable} {
+		wantEqual(t, path, s.call(http.MethodGet, path, "", "").status, want)
+	}
+	close(resume)
+	s.awaitMetric("ready", is(1))
 }
 
 func TestTopicsGetReplicasThatSuitTheCluster(t *testing.T) {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
+	"github.com/splitfold/splitfold/internal/api"
 	"github.com/splitfold/splitfold/internal/certs"
 	"github.com/splitfold/splitfold/internal/keys"
 	"github.com/splitfold/splitfold/schemas"
@@ -69,7 +70,7 @@ func TestKafkaLogins(t *testing.T) {
 				s.start()
 				// Definitions and assignments come back through sarama, and all else goes through franz-go.
 				s.apply(doorExperiment)
-				if s.call(http.MethodPost, "/v1/assign", s.API.Key, `{"user_id":"u"}`).figures["assignments.door.variant"] == nil {
+				if s.call(http.MethodPost, "/v1/assign", s.API.Key, `{"user_id":"u"}`).figures["assignments/door/variant"] == nil {
 					t.Error("the unit has no variant")
 				}
 				s.post(schemas.Event, oneEvent)
@@ -212,8 +213,11 @@ func TestKeysAreListedRevokedAndHashed(t *testing.T) {
 		s.start()
 		await(second, http.StatusOK)
 		await(key, http.StatusUnauthorized)
-		all := s.call(http.MethodGet, "/v1/keys", s.API.Key, "").figures
-		wantEqual(t, "who revoked each", fmt.Sprint(all["keys.0.revoked_by"], all["keys.1.revoked_by"]), "admin<nil>")
+		var all api.Keys
+		check(t, s.API.Do(s.ctx, http.MethodGet, "/v1/keys", nil, &all))
+		if len(all.Keys) != 2 || all.Keys[0].RevokedBy != "admin" || !all.Keys[1].Revoked.IsZero() {
+			t.Errorf("the keys are %+v", all.Keys)
+		}
 	})
 }
 

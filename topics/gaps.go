@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -41,18 +43,15 @@ func (g Gap) Letter() schemas.DeadLetter {
 
 // checkPositions refuses a position outside the log, which the client would move
 // to the nearest end without a word.
-func (m *member) checkPositions(s *Session) error {
+func (m *member) checkPositions(s *Session, committed Offsets) error {
 	if len(s.Claims) == 0 {
 		return nil
 	}
-	var names []string
-	for topic := range s.Claims {
-		names = append(names, topic)
-	}
-	committed, _, err := m.cluster.Progress(s.ctx, m.group)
+	names := slices.Collect(maps.Keys(s.Claims))
 	starts, startsErr := m.cluster.Starts(s.ctx, names...)
 	ends, endsErr := m.cluster.Ends(s.ctx, names...)
-	if err := errors.Join(err, startsErr, endsErr); err != nil {
+	err := errors.Join(startsErr, endsErr)
+	if err != nil {
 		return err
 	}
 	for topic, partitions := range s.Claims {

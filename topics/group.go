@@ -121,7 +121,11 @@ func (m *member) begin(_ context.Context, client *kgo.Client, claims map[string]
 	}
 	m.session = s
 	s.work.Go(func() { s.commitLoop(client) })
-	if err := errors.Join(m.handler.Begin(s), m.checkPositions(s)); err != nil {
+	committed, _, err := m.cluster.Progress(s.ctx, m.group) // Begin may mark others.
+	if err = errors.Join(err, m.handler.Begin(s)); err == nil {
+		err = m.checkPositions(s, committed)
+	}
+	if err != nil {
 		s.Fail(err)
 	}
 }

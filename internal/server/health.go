@@ -1,6 +1,8 @@
 package server
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 
 	"github.com/splitfold/splitfold/internal/budget"
@@ -15,7 +17,7 @@ func (s *server) assembleMonitor() {
 	s.cluster.Observer, s.cluster.AcceptLoss = s.monitor, s.config.AcceptLoss
 	s.monitor.export(s.cluster)
 
-	m.Read("ready", "Whether /readyz answers 200.", func() float64 { return telemetry.Flag(s.ready() == nil) })
+	m.Read("ready", "Whether every route and role of the process works.", func() float64 { return telemetry.Flag(s.ready() == nil) })
 	m.Read("definitions_revision", "The revision of the definitions that the process has.", func() float64 {
 		return float64(s.pipeline.Definitions.Current().Revision)
 	})
@@ -43,14 +45,35 @@ func (s *server) assembleMonitor() {
 	})
 }
 
-// working returns why a process without the api role cannot do its work, or nil. One
-// with that role has callers to answer even then: known units need no Kafka.
-func (s *server) working() error {
-	c := s.cluster
-	for _, part := range [][2]string{{RoleIntake, c.Intake}, {RoleAssignments, c.Assignments}, {RoleSinks, c.Parquet}} {
-		if role, group := part[0], part[1]; s.config.has(role) && !s.monitor.hasJoined(group) {
-			return fmt.Errorf("%s has yet to join its group", role)
-		}
+// readiness keeps a process with the role api in its load balancer once it has served. A rebalance
+// or an outage of Kafka meets all of them at once, and known units must still be answered.
+func (s *server) readiness() error {
+	if s.config.has(RoleAPI) && s.served.Load() {
+		return nil
 	}
-	return s.monitor.kafka()
+	return s.ready()
+}
+
+// ready returns why some route or some role of the process does not work, or nil.
+func (s *server) ready() error {
+	if err := cmp.Or(s.monitor.kafka(), s.services.trouble()); err != nil {
+		return err
+	}
+	switch c := s.cluster; {
+	case !s.pipeline.Definitions.Loaded():
+		return errors.New("the definitions are loading")
+	case s.config.has(RoleAPI) && !s.serving.Proposer.Loaded():
+		return errors.New("the assignments are loading")
+	case s.config.has(RoleAPI) && s.config.has(RoleAssignments) && !s.serving.Proposer.HasAnswered():
+		return errors.New("the assignments group has yet to answer")
+	case s.config.has(RoleFold) && !s.fold.Ready():
+		return errors.New("shards are loading")
+	default:
+		for _, part := range [][2]string{{RoleIntake, c.Intake}, {RoleAssignments, c.Assignments}, {RoleSinks, c.Parquet}} {
+			if role, group := part[0], part[1]; s.config.has(role) && !s.monitor.hasJoined(group) {
+				return fmt.Errorf("%s has yet to join its group", role)
+			}
+		}
+		return nil
+	}
 }

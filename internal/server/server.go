@@ -275,35 +275,6 @@ func (s *server) startServices(ctx context.Context) {
 	start(RoleIntake, "intake", func(ctx context.Context) error { return intake.Run(ctx, cluster, log) })
 }
 
-// ready returns why some route does not work, or nil.
-func (s *server) ready() error {
-	switch {
-	case !s.pipeline.Definitions.Loaded():
-		return errors.New("the definitions are loading")
-	case s.config.has(RoleAPI) && !s.serving.Proposer.Loaded():
-		return errors.New("the assignments are loading")
-	case s.config.has(RoleAPI) && s.config.has(RoleAssignments) && !s.serving.Proposer.HasAnswered():
-		// Later silence leaves the server ready: known units must still be answered.
-		return errors.New("the assignments group has yet to answer")
-	case s.config.has(RoleFold) && !s.fold.Ready():
-		return errors.New("shards are loading")
-	case !s.config.has(RoleAPI):
-		return cmp.Or(s.services.trouble(), s.working())
-	}
-	return s.services.trouble()
-}
-
-// readiness keeps a process with the role api in its load balancer once it has served. A rebalance
-// or an outage of Kafka meets all of them at once, and known units must still be answered.
-func (s *server) readiness() error {
-	if s.config.has(RoleAPI) && s.served.Load() {
-		return nil
-	}
-	return s.ready()
-}
-
-func (s *server) degradation() error { return cmp.Or(s.monitor.kafka(), s.ready()) }
-
 func (s *server) serve(ctx context.Context, ready func(Running)) error {
 	routes := &api.API{
 		Pipeline: s.pipeline, Keys: keys.NewRing(s.config.AdminKey, s.pipeline.Definitions.Journal),
@@ -312,16 +283,12 @@ func (s *server) serve(ctx context.Context, ready func(Running)) error {
 	}
 	routes.DeadLetters = deadletters.New(s.cluster, s.pipeline.Sources, s.pipeline.Redeliver)
 	routes.Imports = s.imports
-	routes.Degraded, routes.Metrics, routes.Memory = s.degradation, s.monitor.metrics, s.memory
+	routes.Degraded, routes.Metrics, routes.Memory = s.ready, s.monitor.metrics, s.memory
 	routes.MaxRequests, routes.Rates.Default = s.config.MaxRequests, s.config.KeyRate
 	s.web.handle(s.node.Ahead(routes.Handler()))
-	running := Running{AdminKey: s.config.AdminKey, Data: s.dir.Path}
+	running := Running{URL: s.web.url, AdminKey: s.config.AdminKey, Data: s.dir.Path}
 	if s.broker != nil {
 		running.Kafka = s.broker.Address
-	}
-	var err error
-	if running.URL, err = s.dir.Advertise(s.web.scheme, s.web.address); err != nil {
-		return err
 	}
 	ctx, fail := context.WithCancel(ctx)
 	go func() {

@@ -25,8 +25,8 @@ const (
 // Kafka and the bucket may still be away.
 type web struct {
 	address *net.TCPAddr
-	// scheme is http or https.
-	scheme string
+	// scheme is http or https, and url is how this machine reaches the server.
+	scheme, url string
 
 	server      http.Server
 	handler     atomic.Pointer[http.Handler]
@@ -60,6 +60,9 @@ func (s *server) listen(ctx context.Context) (*web, error) {
 	if s.certificate != nil {
 		w.scheme, w.server.TLSConfig = "https", s.certificate.Serve()
 		serve = func(l net.Listener) error { return w.server.ServeTLS(l, "", "") }
+	}
+	if w.url, err = s.dir.Advertise(w.scheme, w.address); err != nil {
+		return nil, errors.Join(err, listener.Close())
 	}
 	go func() {
 		defer close(w.ended)

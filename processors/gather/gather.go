@@ -85,8 +85,10 @@ func (st *stage) Begin(s *topics.Session) error {
 	}
 	st.partitions = map[int32]*partition{}
 	for _, number := range s.Claims[st.cluster.Partials] {
-		// If the commit lies before the log, the session goes on only by leave of the operator.
-		from := max(committed[st.cluster.Partials][number], starts[st.cluster.Partials][number])
+		from, known := committed[st.cluster.Partials][number]
+		if !known || st.cluster.AcceptLoss { // The session then goes on past any gap, and else fails.
+			from = max(from, starts[st.cluster.Partials][number])
+		}
 		p := newPartition(st.cluster, s, number, st.tables[number], from)
 		st.partitions[number], p.answersFrom = p, ends[st.cluster.Partials][number]
 		p.ready.Store(p.next >= p.answersFrom)
