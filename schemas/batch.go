@@ -39,9 +39,10 @@ func (f Filing) Unit() UnitKind {
 }
 
 // ShardOf returns the shard that holds a unit. Stored data depends on it.
-func ShardOf(id []byte, shards int) int {
-	return int((xxh3.Hash(id) >> 16) % uint64(shards))
-}
+func ShardOf(id []byte, shards int) int { return ShardOfHash(xxh3.Hash(id), shards) }
+
+// ShardOfHash is ShardOf for the XXH3 of an id.
+func ShardOfHash(hash uint64, shards int) int { return int((hash >> 16) % uint64(shards)) }
 
 // Position is a row's place in the public topic of its kind or, from partition
 // InputPartitions up, in a source's input.

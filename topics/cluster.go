@@ -42,6 +42,9 @@ type Cluster struct {
 	// Shards and Layouts are set by CreateTopics.
 	Shards  int
 	Layouts map[string]Layout
+	// Origin is 0 until the installation is restored or resharded. Its offsets then
+	// start again, so those that others keep, in tokens and versions, count from here.
+	Origin int64
 	// HasPostgres says that this process knows of that sink.
 	HasPostgres bool
 	// AcceptLoss lets groups go on past a Gap. Observer may be nil.

@@ -7,7 +7,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 )
@@ -98,18 +97,15 @@ func (c *Cluster) Consume(ctx context.Context, group string, topics []string, ha
 	if !stopping {
 		return errors.Join(context.Cause(m.ctx), m.endErr)
 	}
-	// A static member must leave by name, or its partitions wait for a time-out.
-	// If that fails, they do.
-	leaving, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
-	defer cancel()
-	_, _ = c.Admin.LeaveGroup(leaving, kadm.LeaveGroup(group).InstanceIDs(c.settings.Instance))
+	c.leave(ctx, c.Admin, group)
 	return m.endErr
 }
 
 func (m *member) begin(_ context.Context, client *kgo.Client, claims map[string][]int32) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.ctx.Err() != nil {
+	if err := m.cluster.checkUnmoved(m.ctx); err != nil || m.ctx.Err() != nil {
+		m.fail(err)
 		return
 	}
 	if m.cluster.Observer != nil {

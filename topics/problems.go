@@ -92,11 +92,14 @@ func (c *Cluster) audit(s *Survey, r Reader, committed Offsets) {
 
 // Confine keeps to the partitions that an installation of some shards was made with.
 // Units and keys are placed by that number, so partitions that somebody has added must stay empty.
-func (c *Cluster) Confine(ctx context.Context, shards int) error {
+// rollups has a number of its own, because a reshard leaves it to its readers as it is.
+func (c *Cluster) Confine(ctx context.Context, shards, rollups int) error {
 	for _, t := range c.All() {
 		layout, own := c.Layouts[t.Name], shards
 		if t.Single {
 			own = 1
+		} else if t.Name == c.Rollups {
+			own = rollups
 		}
 		if t.Access == Writable || layout.Partitions == own || (t.Access == Readable && layout.Partitions < own) {
 			continue

@@ -40,6 +40,8 @@ type Names struct {
 
 	// Consumer groups.
 	Intake, Fold, Gather, Definitions, Assignments, Parquet, Postgres string
+	// Offline is the group whose one member may back up, restore or reshard.
+	Offline string
 }
 
 // NamesFor returns the names that start with a prefix.
@@ -53,7 +55,7 @@ func NamesFor(prefix string) Names {
 		Proposals: p + "proposals", AssignmentsTable: p + "assignments-table", Assignments: p + "assignments",
 		Links:  p + "links",
 		Intake: p + "intake", Fold: p + "fold", Gather: p + "gather", Definitions: p + "definitions", Parquet: p + "parquet",
-		Postgres: p + "postgres",
+		Postgres: p + "postgres", Offline: p + "offline",
 	}
 }
 

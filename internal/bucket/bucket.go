@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/splitfold/splitfold/internal/durable"
@@ -26,6 +27,8 @@ type Bucket interface {
 	Open(ctx context.Context, key string) (*os.File, error)
 	// List returns the names of the objects directly in a folder, in order.
 	List(ctx context.Context, folder string) ([]string, error)
+	// Walk returns the objects at any depth under a folder, relative to it, in order.
+	Walk(ctx context.Context, folder string) ([]string, error)
 	// Delete removes an object if it exists.
 	Delete(ctx context.Context, key string) error
 	// Drop forgets the local copy of an object, or of all in a folder, so that
@@ -114,6 +117,21 @@ func (f Folder) List(_ context.Context, folder string) ([]string, error) {
 			names = append(names, entry.Name())
 		}
 	}
+	return names, err
+}
+
+// Walk implements Bucket and Store. It leaves out unfinished files.
+func (f Folder) Walk(_ context.Context, folder string) ([]string, error) {
+	var names []string
+	err := fs.WalkDir(os.DirFS(f.path(folder)), ".", func(name string, entry fs.DirEntry, err error) error {
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil
+		} else if err == nil && !entry.IsDir() && !durable.Sweep(filepath.Dir(f.path(folder+"/"+name)), entry) {
+			names = append(names, name)
+		}
+		return err
+	})
+	slices.Sort(names)
 	return names, err
 }
 

@@ -72,6 +72,10 @@ func (c *cached) List(ctx context.Context, folder string) ([]string, error) {
 	return slices.DeleteFunc(names, func(name string) bool { return strings.Contains(name, "/") }), nil
 }
 
+func (c *cached) Walk(ctx context.Context, folder string) ([]string, error) {
+	return c.remote.Walk(ctx, folder)
+}
+
 func (c *cached) Delete(ctx context.Context, key string) error {
 	c.Drop(key)
 	return c.remote.Delete(ctx, key)

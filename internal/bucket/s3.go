@@ -164,7 +164,7 @@ func (s *s3) Get(ctx context.Context, key string) (*os.File, Version, error) {
 
 func (s *s3) Walk(ctx context.Context, folder string) ([]string, error) {
 	var names []string
-	prefix := s.object(folder) + "/"
+	prefix := strings.TrimPrefix(s.object(folder)+"/", "/")
 	for object := range s.client.ListObjectsIter(ctx, s.Bucket, minio.ListObjectsOptions{Prefix: prefix, Recursive: true}) {
 		if object.Err != nil {
 			return nil, s.failure("listing", folder, object.Err)

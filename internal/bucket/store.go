@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -122,18 +121,4 @@ func (f folderStore) Get(ctx context.Context, key string) (*os.File, Version, er
 		return nil, Absent, errors.Join(err, file.Close())
 	}
 	return file, version, nil
-}
-
-func (f folderStore) Walk(_ context.Context, folder string) ([]string, error) {
-	var names []string
-	err := fs.WalkDir(os.DirFS(f.path(folder)), ".", func(name string, entry fs.DirEntry, err error) error {
-		if errors.Is(err, fs.ErrNotExist) {
-			return nil
-		} else if err == nil && !entry.IsDir() {
-			names = append(names, name)
-		}
-		return err
-	})
-	slices.Sort(names)
-	return names, err
 }

@@ -48,6 +48,7 @@ func Main() int {
 	root.AddCommand(deadLettersCommand(), schemaCommand())
 	root.AddCommand(reachCommand(), audiencesCommand(), userCommand(), eraseCommand())
 	root.AddCommand(importsCommand())
+	root.AddCommand(backupCommand(), restoreCommand(), reshardCommand())
 	if err := root.ExecuteContext(ctx); err != nil {
 		if !errors.Is(err, errReported) {
 			fmt.Fprintln(os.Stderr, "splitfold:", err)

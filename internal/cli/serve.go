@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -21,42 +22,48 @@ import (
 )
 
 func serveCommand() *cobra.Command {
-	config := server.DefaultConfig()
-	var file, level, format string
-	var allowed []string
-	command := &cobra.Command{
+	return withServerFlags(&cobra.Command{
 		Use:   "serve",
 		Short: "Run the server",
 		Long: "Run the server. Without --brokers it hosts a Kafka broker of its own, on disk.\n\n" +
 			"Every flag is also a variable, such as SPLITFOLD_KAFKA_LISTEN, and a key of the --config file.\n" +
 			"A flag wins over a variable, and a variable over the file.",
 		Args: cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) error {
-			if err := fillFlags(command.Flags()); err != nil {
-				return err
-			}
-			log, err := newLogger(command.ErrOrStderr(), level, format)
+	}, func(command *cobra.Command, _ []string, config server.Config, log *slog.Logger) error {
+		if command.Flag("log-format").Value.String() == "text" {
+			return server.Run(command.Context(), config, log, func(r server.Running) { announce(command.OutOrStdout(), r, config.AdminKey == "") })
+		}
+		err := server.Run(command.Context(), config, log, func(r server.Running) { log.Info("Splitfold is ready", "url", r.URL, "data", r.Data) })
+		if err != nil {
+			log.Error("the server has failed", "error", err)
+			return errReported
+		}
+		return nil
+	})
+}
+
+// withServerFlags gives a command all the settings of a server, and has it call run with them.
+func withServerFlags(command *cobra.Command, run func(*cobra.Command, []string, server.Config, *slog.Logger) error) *cobra.Command {
+	config := server.DefaultConfig()
+	var file, level, format string
+	var allowed []string
+	command.RunE = func(command *cobra.Command, args []string) error {
+		if err := fillFlags(command.Flags()); err != nil {
+			return err
+		}
+		log, err := newLogger(command.ErrOrStderr(), level, format)
+		if err != nil {
+			return err
+		}
+		for _, text := range allowed {
+			prefix, err := netip.ParsePrefix(text)
 			if err != nil {
-				return err
+				return fmt.Errorf("--webhook-allow: %q is not a range such as 10.0.0.0/8 or 127.0.0.1/32", text)
 			}
-			for _, text := range allowed {
-				prefix, err := netip.ParsePrefix(text)
-				if err != nil {
-					return fmt.Errorf("--webhook-allow: %q is not a range such as 10.0.0.0/8 or 127.0.0.1/32", text)
-				}
-				config.WebhookAllow = append(config.WebhookAllow, prefix)
-			}
-			config.AdminKey = os.Getenv("SPLITFOLD_ADMIN_KEY")
-			if format == "text" {
-				return server.Run(command.Context(), config, log, func(r server.Running) { announce(command.OutOrStdout(), r, config.AdminKey == "") })
-			}
-			err = server.Run(command.Context(), config, log, func(r server.Running) { log.Info("Splitfold is ready", "url", r.URL, "data", r.Data) })
-			if err != nil {
-				log.Error("the server has failed", "error", err)
-				return errReported
-			}
-			return nil
-		},
+			config.WebhookAllow = append(config.WebhookAllow, prefix)
+		}
+		config.AdminKey = os.Getenv("SPLITFOLD_ADMIN_KEY")
+		return run(command, args, config, log)
 	}
 	flags := command.Flags()
 	flags.StringVar(&config.Data, "data", config.Data, "the data `folder`")
@@ -76,7 +83,7 @@ func serveCommand() *cobra.Command {
 	flags.StringVar(&config.PostgresSchema, "postgres-schema", config.PostgresSchema, "the `name` of the schema for those tables")
 	flags.StringSliceVar(&config.Roles, "roles", config.Roles, "the `ROLE,...` of this process")
 	flags.StringVar(&config.Prefix, "prefix", config.Prefix, "the `text` that starts the names of topics and groups")
-	flags.IntVar(&config.Shards, "shards", 0, fmt.Sprintf("the `number` of shards, fixed at the first start (default %d)", server.DefaultShards))
+	flags.IntVar(&config.Shards, "shards", 0, fmt.Sprintf("the `number` of shards at the first start (default %d)", server.DefaultShards))
 	flags.IntVar(&config.HandOffBytes, "hand-off-bytes", config.HandOffBytes, "hand a shard off when its open rows take this many `bytes`")
 	flags.DurationVar(&config.HandOffAge, "hand-off-age", config.HandOffAge, "hand a shard off when its open rows are this old")
 	flags.DurationVar(&config.AssignTimeout, "assign-timeout", config.AssignTimeout, "how long an assignment waits for Kafka")

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"path"
 	"regexp"
 	"slices"
 	"time"
@@ -137,16 +138,19 @@ func (s *Service) from(source *schemas.Source) string {
 		return "source/" + source.Name
 	} else if kind, ok := s.kindOf(source); ok {
 		return kind.String()
-	} else if source.Topic == s.cluster.Links {
+	} else if ownName(source.Topic) == ownName(s.cluster.Links) {
 		return "aliases"
 	}
 	return source.Topic
 }
 
 func (s *Service) kindOf(source *schemas.Source) (schemas.Kind, bool) {
-	kind := slices.Index([]string{s.cluster.Events, s.cluster.Exposures, s.cluster.Profiles}, source.Topic)
-	return schemas.Kind(kind), kind >= 0
+	kind := slices.IndexFunc(s.cluster.Inputs(), func(input string) bool { return ownName(input) == ownName(source.Topic) })
+	return schemas.Kind(kind), kind >= 0 && source.Name == ""
 }
+
+// ownName leaves out a topic's prefix, which was another if the letter has been restored.
+func ownName(topic string) string { return path.Ext(topic) }
 
 var particulars = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|\b(?:time|byte|schema|offsets) -?\d[^ :]*(?::\d[^ :]*)*`)
 

@@ -106,11 +106,22 @@ func (c *cursor) refill() (err error) {
 
 // writeMerged writes a table and some runs as one run.
 func writeMerged(out io.Writer, t *table, runs []*Run) error {
-	const bufferSlots = 8192
-	cursors := []*cursor{{slots: make([]slot, 0, t.count)}}
+	slots := make([]slot, 0, t.count)
 	for k := range t.all {
-		cursors[0].slots = append(cursors[0].slots, slotOf(k))
+		slots = append(slots, slotOf(k))
 	}
+	return merge(out, slots, runs, nil)
+}
+
+// Renumber writes some runs as one, without repeats. move gives each unit its new
+// number, or leaves its ids out. If it is nil, all stay as they are.
+func Renumber(out io.Writer, runs []*Run, move func(unit uint32) (uint32, bool)) error {
+	return merge(out, nil, runs, move)
+}
+
+func merge(out io.Writer, slots []slot, runs []*Run, move func(uint32) (uint32, bool)) error {
+	const bufferSlots = 8192
+	cursors, last := []*cursor{{slots: slots}}, slot{}
 	for _, run := range runs {
 		c := &cursor{run: run, buffer: make([]slot, bufferSlots)}
 		if err := c.refill(); err != nil {
@@ -133,7 +144,13 @@ func writeMerged(out io.Writer, t *table, runs []*Run) error {
 		if least == nil {
 			return w.Close()
 		}
-		merged, least.slots = append(merged, least.slots[0]), least.slots[1:]
+		next, stays := least.slots[0], true
+		if least.slots = least.slots[1:]; move != nil {
+			next.unit, stays = move(next.unit)
+		}
+		if stays && next != last {
+			merged, last = append(merged, next), next
+		}
 		if err := least.refill(); err != nil {
 			return err
 		}

@@ -24,7 +24,7 @@ const (
 // Forever is the generation that never expires.
 const Forever = math.MaxInt64
 
-// Key is an id's hash and its unit's ordinal. Two ids are confused only if
+// Key is an id's hash and a number for its unit. Two ids are confused only if
 // they share both.
 type Key struct {
 	Hash uint64

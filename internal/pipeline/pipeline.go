@@ -99,6 +99,14 @@ func (p *Pipeline) Sync(ctx context.Context, sinks bool) error {
 	return p.drainSinks(ctx)
 }
 
+// Flush returns once all that intake has sent so far is on the rollups topic.
+func (p *Pipeline) Flush(ctx context.Context) error {
+	if err := p.drain(ctx, p.Cluster.Fold, p.Cluster.Batches); err != nil {
+		return err
+	}
+	return p.drain(ctx, p.Cluster.Gather, p.Cluster.Partials)
+}
+
 // drainSinks asks the sinks, on facts, to commit what all their topics hold now.
 func (p *Pipeline) drainSinks(ctx context.Context) error {
 	c := p.Cluster

@@ -142,8 +142,8 @@ func (s *Store) Checkpoint() *Checkpoint {
 			p.journal = journal{imageSize: len(body)}
 		}
 		if p.log = nil; len(body) > 0 {
-			head := binary.AppendUvarint(append(binary.AppendUvarint(nil, uint64(number)), section), uint64(len(body)))
-			c.sections, s.files.bytes = append(c.sections, head, body), s.files.bytes+len(body)
+			c.add(number, section, body)
+			s.files.bytes += len(body)
 		}
 	}
 	if len(c.sections) == 0 {
@@ -151,6 +151,11 @@ func (s *Store) Checkpoint() *Checkpoint {
 	}
 	s.files.count++
 	return c
+}
+
+func (c *Checkpoint) add(page int, section byte, body []byte) {
+	head := binary.AppendUvarint(append(binary.AppendUvarint(nil, uint64(page)), section), uint64(len(body)))
+	c.sections = append(c.sections, head, body)
 }
 
 // Write writes the file. It may run beside anything.

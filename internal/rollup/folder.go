@@ -39,6 +39,8 @@ type Folder struct {
 type Checkpoint struct {
 	Plan schemas.Plan `json:"plan"`
 	Owed []Owed       `json:"owed,omitempty"`
+	// Afresh says that every window is owed, as after a restore.
+	Afresh bool `json:"afresh,omitempty"`
 }
 
 // Owed is the unpublished windows of one definition, which may be retired.
@@ -84,8 +86,13 @@ func (p *Primer) Folder(shardNumber int, checkpoint Checkpoint, snapshot *shard.
 	f.exposures.setAnonymous(f.plan.Anonymous)
 	f.look(snapshot)
 	for _, definition := range withBuiltIn(f.plan) {
-		if _, _, err := f.stateOf(definition); err != nil {
+		s, _, err := f.stateOf(definition)
+		if err != nil {
 			return nil, err
+		}
+		if checkpoint.Afresh {
+			s.oweAll(snapshot.Blocks)
+			s.due, s.owed = s.owed, s.due
 		}
 	}
 	for _, owed := range checkpoint.Owed {

@@ -38,7 +38,7 @@ func (g *gatherer) merge(part []byte) {
 	var changed []string
 	g.windows[key].Merge(p, func(group string) { changed = append(changed, group) })
 	for _, group := range changed {
-		key, data, err := g.windows[key].Record(group)
+		key, data, err := g.windows[key].Record(group, 0)
 		shardtest.Check(g.t, err)
 		var r rollup.Record
 		shardtest.Check(g.t, json.Unmarshal(data, &r))

@@ -151,7 +151,7 @@ func FuzzDecodePartial(f *testing.F) {
 		window := p.Empty()
 		window.Merge(p, func(string) {})
 		for group := range window.Cells {
-			if _, record, err := window.Record(group); err == nil && !json.Valid(record) {
+			if _, record, err := window.Record(group, 0); err == nil && !json.Valid(record) {
 				t.Fatalf("the record is %s", record)
 			}
 		}

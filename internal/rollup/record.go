@@ -59,8 +59,8 @@ func (p *Partial) Merged(group string, sketches bool) (states []monoid.State, ve
 	return states, version, nil
 }
 
-// Record returns a group's key, and its Record as JSON.
-func (p *Partial) Record(group string) (key string, record []byte, err error) {
+// Record returns a group's key, and its Record as JSON. Versions count from origin.
+func (p *Partial) Record(group string, origin int64) (key string, record []byte, err error) {
 	states, version, err := p.Merged(group, true)
 	if err != nil {
 		return "", nil, err
@@ -69,7 +69,7 @@ func (p *Partial) Record(group string) (key string, record []byte, err error) {
 		key = fmt.Sprintf("%s/%x", p.Key(p.Start), sha256.Sum256([]byte(group)))
 	}
 	b := jsonscan.AppendQuote(append(make([]byte, 0, 512), `{"format":1,"key":`...), key)
-	b = strconv.AppendInt(append(b, `,"version":`...), version, 10)
+	b = strconv.AppendInt(append(b, `,"version":`...), origin+version, 10)
 	b = jsonscan.AppendQuote(append(b, `,"rollup":`...), p.Name)
 	b = fmt.Appendf(b, `,"generation":%d,"start":"%s","end":"%s"`, p.Generation, formatTime(p.Start), formatTime(p.Start+p.Length))
 	if len(p.Cells[group]) == 0 {

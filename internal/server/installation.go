@@ -1,12 +1,16 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
 
 	"github.com/zeebo/xxh3"
 
@@ -24,6 +28,31 @@ type installation struct {
 	Shards int    `json:"shards"`
 	// Topics holds Kafka's id of each topic, by name.
 	Topics map[string]string `json:"topics"`
+	// Origin is topics.Cluster's, and Backup the id of what was then laid down.
+	Origin int64  `json:"origin,omitempty"`
+	Backup string `json:"backup,omitempty"`
+	// Rollups is the number of that topic's partitions, if a reshard has set it apart from Shards.
+	Rollups int `json:"rollups,omitempty"`
+}
+
+// name marks what holds the installation's offsets, which a restore or a reshard makes void.
+func (i *installation) name() string {
+	if i.Origin == 0 {
+		return i.ID
+	}
+	return fmt.Sprint(i.ID, "@", i.Origin)
+}
+
+// cache returns the local folder for such things, and removes any from before a reshard.
+func (i *installation) cache(root string) string {
+	own := filepath.Join(root, i.name())
+	entries, _ := os.ReadDir(root) // What stays is only litter.
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name(), i.ID) && entry.Name() != i.name() {
+			_ = os.RemoveAll(filepath.Join(root, entry.Name()))
+		}
+	}
+	return own
 }
 
 func (i *installation) seed() uint64 { return xxh3.HashString(i.ID) }
@@ -49,6 +78,9 @@ func readInstallation(ctx context.Context, b bucket.Bucket) (*installation, erro
 // install creates the topics and the bucket's record of them, or checks that
 // the two belong together.
 func install(ctx context.Context, cluster *topics.Cluster, b bucket.Bucket, shards int) (*installation, error) {
+	if err := refuseMoving(ctx, b); err != nil {
+		return nil, err
+	}
 	i, err := readInstallation(ctx, b)
 	if err != nil {
 		return nil, err
@@ -62,17 +94,20 @@ func install(ctx context.Context, cluster *topics.Cluster, b bucket.Bucket, shar
 	if err := cluster.CreateTopics(ctx, initial); err != nil {
 		return nil, err
 	}
+	rollups := 0
 	if i == nil {
 		initial = cluster.Shards
+	} else {
+		rollups = i.Rollups
 	}
-	if err := cluster.Confine(ctx, initial); err != nil {
+	if err := cluster.Confine(ctx, initial, cmp.Or(rollups, initial)); err != nil {
 		return nil, err
 	}
 	if shards != 0 && shards != cluster.Shards {
-		return nil, fmt.Errorf("--shards is %d, but this installation was created with %d", shards, cluster.Shards)
+		return nil, fmt.Errorf("--shards is %d, but this installation was created with %d; splitfold reshard changes that", shards, cluster.Shards)
 	}
 	if i == nil {
-		if i, err = createInstallation(ctx, cluster, b); err != nil {
+		if i, err = createInstallation(ctx, cluster, b, &installation{ID: rand.Text()}); err != nil {
 			return nil, err
 		}
 	}
@@ -82,14 +117,15 @@ func install(ctx context.Context, cluster *topics.Cluster, b bucket.Bucket, shar
 	for name, id := range i.Topics {
 		if cluster.Layouts[name].ID != id {
 			return nil, fmt.Errorf("the bucket belongs to another topic %s: Kafka's data was replaced, or --brokers or --prefix changed; "+
-				"restore the two together, or start with an empty bucket", name)
+				"restore the two together from a backup, or start with an empty bucket", name)
 		}
 	}
+	cluster.Origin = i.Origin
 	return i, nil
 }
 
-func createInstallation(ctx context.Context, cluster *topics.Cluster, b bucket.Bucket) (*installation, error) {
-	i := &installation{Format: 1, ID: rand.Text(), Shards: cluster.Shards, Topics: map[string]string{}}
+func createInstallation(ctx context.Context, cluster *topics.Cluster, b bucket.Bucket, i *installation) (*installation, error) {
+	i.Format, i.Shards, i.Topics = 1, cluster.Shards, map[string]string{}
 	for _, name := range []string{cluster.Events, cluster.Exposures, cluster.Profiles, cluster.Batches, cluster.Facts, cluster.AssignmentsTable} {
 		i.Topics[name] = cluster.Layouts[name].ID
 	}

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"path/filepath"
 	"runtime/debug"
 	"sync/atomic"
 	"time"
@@ -126,7 +127,20 @@ func Run(ctx context.Context, config Config, log *slog.Logger, ready func(Runnin
 	return errors.Join(s.serve(ctx, ready), s.services.stop())
 }
 
-func (s *server) connect(ctx context.Context) (err error) {
+func (s *server) connect(ctx context.Context) error {
+	if err := s.reach(ctx); err != nil {
+		return err
+	}
+	if s.broker != nil {
+		if err := s.broker.WriteClientSettings(s.dir.Path); err != nil {
+			return err
+		}
+	}
+	return s.attach(ctx)
+}
+
+// reach opens the bucket and Kafka.
+func (s *server) reach(ctx context.Context) (err error) {
 	settings := topics.Settings{Brokers: s.config.Brokers, Prefix: s.config.Prefix, Instance: s.name(), Replicas: s.config.Replicas}
 	if settings.Login, err = s.config.KafkaLogin.Load(s.log); err != nil {
 		return err
@@ -141,16 +155,16 @@ func (s *server) connect(ctx context.Context) (err error) {
 		if s.broker, err = embedded.Start(ctx, s.dir.Join("kafka"), s.config.KafkaListen, s.config.Prefix, s.log); err != nil {
 			return err
 		}
-		if err := s.broker.WriteClientSettings(s.dir.Path); err != nil {
-			return err
-		}
 		settings = s.broker.Settings()
 		settings.Name = s.name()
 	}
 	settings.Contact, settings.SessionTimeout = s.contact, s.config.SessionTimeout
-	if s.cluster, err = topics.Connect(settings); err != nil {
-		return err
-	}
+	s.cluster, err = topics.Connect(settings)
+	return err
+}
+
+// attach finds the installation there, or makes one.
+func (s *server) attach(ctx context.Context) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
 	if s.installation, err = install(ctx, s.cluster, s.bucket, s.config.Shards); err != nil {
@@ -182,7 +196,7 @@ func (s *server) assemble(ctx context.Context) (err error) {
 	if err := s.assembleSources(); err != nil {
 		return err
 	}
-	s.gather = &gather.Gather{Cluster: s.cluster, Log: s.log, Dir: s.dir.Join("cache", s.installation.ID, "gather")}
+	s.gather = &gather.Gather{Cluster: s.cluster, Log: s.log, Dir: filepath.Join(s.installation.cache(s.dir.Join("cache")), "gather")}
 	s.analytics = s.newAnalytics(owners)
 	s.imports = s.newImports()
 	secret, err := sharedSecret(ctx, s.bucket, "webhook.secret")
@@ -216,7 +230,8 @@ func (s *server) assemble(ctx context.Context) (err error) {
 	return nil
 }
 
-func (s *server) disconnect() {
+// detach ends the connections to Kafka.
+func (s *server) detach() {
 	if s.serving != nil {
 		s.serving.Proposer.Close()
 		s.serving.Outbox.Close()
@@ -227,7 +242,11 @@ func (s *server) disconnect() {
 	if s.cluster != nil {
 		s.cluster.Close()
 	}
-	if s.broker != nil {
+	s.serving, s.cluster = nil, nil
+}
+
+func (s *server) disconnect() {
+	if s.detach(); s.broker != nil {
 		s.broker.Close()
 	}
 }

@@ -33,7 +33,7 @@ func (s *server) openDestinations(ctx context.Context) (err error) {
 	if err != nil {
 		return fmt.Errorf("--warehouse: %w", err)
 	}
-	s.destinations.parquet = &parquet.Destination{Store: store, Installation: s.installation.ID}
+	s.destinations.parquet = &parquet.Destination{Store: store, Installation: s.installation.name()}
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
 	if err := s.destinations.parquet.Check(ctx); errors.Is(err, bucket.ErrUnconditional) {
@@ -47,7 +47,7 @@ func (s *server) startSinks(ctx context.Context) {
 		return
 	}
 	config := warehouse.Config{
-		Cluster: s.cluster, Log: s.log, Journal: s.pipeline.Definitions.Journal, Bucket: s.bucket, Installation: s.installation.ID,
+		Cluster: s.cluster, Log: s.log, Journal: s.pipeline.Definitions.Journal, Bucket: s.bucket, Installation: s.installation.name(),
 	}
 	s.services.startAside(ctx, "parquet", func(ctx context.Context) error { return parquet.Run(ctx, config, s.destinations.parquet) })
 	s.services.startAside(ctx, "postgres", func(ctx context.Context) error {

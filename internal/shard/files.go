@@ -9,7 +9,6 @@ import (
 	"os"
 	"slices"
 
-	"github.com/splitfold/splitfold/internal/bitset"
 	"github.com/splitfold/splitfold/internal/idset"
 	"github.com/splitfold/splitfold/internal/segment"
 	"github.com/splitfold/splitfold/internal/wire"
@@ -129,17 +128,13 @@ func (s *Store) readUnits(content []byte) error {
 	return r.Close()
 }
 
-func writeUnits(out io.Writer, units *segment.Units, file File, dead bitset.Pages) error {
+func writeUnits(out io.Writer, file File, idOf func(kind schemas.UnitKind, ordinal uint32) []byte) error {
 	w := unitsFormat.NewWriter(out)
 	var buffer []byte
-	for kind, list := range units {
+	for kind := range schemas.UnitKinds {
 		w.Put(binary.AppendUvarint(binary.AppendUvarint(nil, uint64(file.From[kind])), uint64(file.To[kind]-file.From[kind])))
 		for i := uint32(file.From[kind]); int(i) < file.To[kind]; i++ {
-			id := list.At(i)
-			if kind == int(schemas.UserUnit) && dead.Has(i) {
-				id = nil
-			}
-			buffer = wire.AppendBytes(buffer[:0], id)
+			buffer = wire.AppendBytes(buffer[:0], idOf(kind, i))
 			w.Put(buffer)
 		}
 	}

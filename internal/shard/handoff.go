@@ -127,8 +127,14 @@ func (h *HandOff) writeUnits(ctx context.Context, storage Storage) error {
 		return stale
 	})
 	dead := ordinalsOf(h.graves)
+	idOf := func(kind schemas.UnitKind, ordinal uint32) []byte {
+		if kind == schemas.UserUnit && dead.Has(ordinal) {
+			return nil
+		}
+		return h.units[kind].At(ordinal)
+	}
 	for _, file := range due {
-		if err := h.put(ctx, storage, file, func(w io.Writer) error { return writeUnits(w, &h.units, file, dead) }); err != nil {
+		if err := h.put(ctx, storage, file, func(w io.Writer) error { return writeUnits(w, file, idOf) }); err != nil {
 			return err
 		}
 	}

@@ -9,8 +9,8 @@ import (
 	"github.com/splitfold/splitfold/schemas"
 )
 
-// The first user_id and the first anonymous_id share an ordinal, so only the
-// hash keeps their ids apart.
+// The first user_id and the first anonymous_id share an ordinal, which must not
+// make their ids one.
 func TestSimilarIDsOfTwoKindsOfUnitAreDistinct(t *testing.T) {
 	batch := new(schemas.Batch)
 	for _, pattern := range []string{"m1%d", "m27%d-15"} {

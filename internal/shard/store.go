@@ -100,8 +100,11 @@ var ErrFull = errors.New("the shard holds 4 GiB of unit ids, which is its limit;
 // changeCost is about what a change to a profile takes to store, beside its edits.
 const changeCost = 16
 
+// maxUnitBytes bounds a shard's ids of one kind.
+const maxUnitBytes = math.MaxUint32
+
 func (s *Store) hasRoom(bytes int) bool {
-	return max(len(s.units[0].Data), len(s.units[1].Data))+bytes <= math.MaxUint32
+	return max(len(s.units[0].Data), len(s.units[1].Data))+bytes <= maxUnitBytes
 }
 
 // Apply takes in the batch at an offset, and returns the events and exposures that
@@ -171,17 +174,23 @@ func (s *Store) unseen(b *schemas.Batch) []int {
 		if b.Filings[i] == schemas.Alias {
 			at.Row++
 		}
-		var last *Source
-		if sources := s.progress.Sources[b.Kinds[i]]; int(b.Partitions[i]) < len(sources) {
-			last = &sources[b.Partitions[i]]
-		} else {
-			last = s.progress.other(b.Kinds[i], b.Partitions[i])
-		}
-		if at.Offset > last.Offset || (at.Offset == last.Offset && at.Row > last.Row) {
+		if last := s.progress.last(b.Kinds[i], b.Partitions[i]); at.after(*last) {
 			*last, rows = at, append(rows, i)
 		}
 	}
 	return rows
+}
+
+func (s Source) after(last Source) bool {
+	return s.Offset > last.Offset || (s.Offset == last.Offset && s.Row > last.Row)
+}
+
+// last returns the position kept for a partition.
+func (p *Progress) last(kind schemas.Kind, partition int32) *Source {
+	if sources := p.Sources[kind]; int(partition) < len(sources) {
+		return &sources[partition]
+	}
+	return p.other(kind, partition)
 }
 
 // other returns the position kept for a partition that is new, or of an input.
@@ -228,13 +237,12 @@ func (s *Store) keyOf(of schemas.Kind, kind schemas.UnitKind, ordinal uint32, un
 		ordinal = g.ordinal - 1 // The ids from before the erasure still count as seen.
 	}
 	// An id is scoped by its unit, and an exposure's by its experiment too.
-	// xxh3 folds its seed straight into a short input, so near seeds would
-	// make near ids collide. The odd factor spreads the seeds over all bits.
-	scope := s.seed + (uint64(ordinal)<<1+uint64(kind))*0x9e3779b97f4a7c15
+	// The hash leaves the ordinal out, because a reshard gives the unit another.
+	scope := xxh3.HashSeed(unit, s.seed)
 	if of == schemas.Exposure {
 		scope = xxh3.HashSeed(name, scope)
 	}
-	return idset.Key{Hash: xxh3.HashSeed(id, scope), Unit: ordinal}
+	return idset.Key{Hash: xxh3.HashSeed(id, scope), Unit: ordinal<<1 | uint32(kind)}
 }
 
 func (s *Store) block(kind schemas.Kind, filing schemas.Filing, name []byte) *openBlock {

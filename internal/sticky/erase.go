@@ -19,6 +19,10 @@ type Erasure struct {
 	Time int64
 }
 
+func (e Erasure) record(hash uint64) Record {
+	return Record{Key: binary.LittleEndian.AppendUint64([]byte{erasure}, hash), Value: appendUints(value(e.Offset), uint64(e.Time))}
+}
+
 // Erasures returns the last erasure of each user, by the XXH3 of the id. The caller must not change it.
 func (t *Table) Erasures() map[uint64]Erasure { return t.erasures }
 
@@ -33,7 +37,7 @@ func (t *Table) erasureOf(unit Unit) (Erasure, bool) {
 func (t *Table) erase(dst []Record, offset int64, p *Proposal) []Record {
 	hash := xxh3.Hash(p.ID)
 	t.erasures[hash] = Erasure{Offset: offset, Time: p.Erased}
-	dst = append(dst, Record{Key: binary.LittleEndian.AppendUint64([]byte{erasure}, hash), Value: appendUints(value(offset), uint64(p.Erased))})
+	dst = append(dst, t.erasures[hash].record(hash))
 	for _, arm := range t.Held(nil, p.Unit) {
 		t.remove(p.Unit, arm.Experiment)
 		dst = append(dst, Record{Key: p.Key(arm.Experiment)})

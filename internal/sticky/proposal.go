@@ -79,11 +79,14 @@ func (t *Table) Judge(dst []Record, offset int64, p *Proposal) []Record {
 	for _, g := range p.Gifts {
 		if account := t.account(g.Experiment); account.TotalGiven() == g.Given && account.Spare(g.Allowance) > 0 {
 			account.Given[g.To] += (account.Spare(g.Allowance) + 1) / 2
-			key := appendUints([]byte{gift}, uint64(g.Experiment), uint64(g.To), uint64(account.Given[g.To]))
-			dst = append(dst, Record{Key: key, Value: value(offset)})
+			dst = append(dst, giftRecord(g.Experiment, g.To, account.Given[g.To], offset))
 		}
 	}
 	return dst
+}
+
+func giftRecord(experiment uint32, to int32, total, offset int64) Record {
+	return Record{Key: appendUints([]byte{gift}, uint64(experiment), uint64(to), uint64(total)), Value: value(offset)}
 }
 
 // Encode returns the proposal as the value of a record.

@@ -61,13 +61,19 @@ func (w *FileWriter) Close() error {
 	return err
 }
 
+// Intact reports whether a whole file, of any format, matches its checksum.
+func Intact(file []byte) bool {
+	end := len(file) - checksumSize
+	return end >= HeaderSize && xxh3.Hash(file[:end]) == binary.LittleEndian.Uint64(file[end:])
+}
+
 // Body checks a whole file and returns its body.
 func (f Format) Body(file []byte) ([]byte, error) {
 	end := len(file) - checksumSize
 	if end < HeaderSize || string(file[:4]) != f.Magic {
 		return nil, fmt.Errorf("%w: not an %s file", ErrCorrupt, f.Magic)
 	}
-	if xxh3.Hash(file[:end]) != binary.LittleEndian.Uint64(file[end:]) {
+	if !Intact(file) {
 		return nil, fmt.Errorf("%w: the checksum does not match", ErrCorrupt)
 	}
 	if version := binary.LittleEndian.Uint32(file[4:]); version != f.Version {

@@ -117,7 +117,7 @@ func (st *stage) Handle(s *topics.Session, run *topics.Run) error {
 		if err := p.proposal.Decode(r.Value); err != nil {
 			return fmt.Errorf("%s/%d offset %d: %w", r.Topic, r.Partition, r.Offset, err)
 		}
-		verdicts = p.table.Judge(verdicts, r.Offset, &p.proposal)
+		verdicts = p.table.Judge(verdicts, st.cluster.Origin+r.Offset, &p.proposal)
 	}
 	records := make([]*kgo.Record, 0, len(verdicts)+1)
 	for _, v := range append(verdicts, p.table.Position()) {

@@ -114,7 +114,7 @@ func (p *Proposer) propose(ctx context.Context, envelopes []Envelope) error {
 			if a.err != nil {
 				return a.err
 			}
-			if err := p.await(ctx, int(a.Partition), a.Offset); err != nil {
+			if err := p.await(ctx, int(a.Partition), p.cluster.Origin+a.Offset); err != nil {
 				return err
 			}
 		case <-ctx.Done():

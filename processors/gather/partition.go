@@ -152,7 +152,7 @@ func (p *partition) emit() error {
 	size := 0
 	for _, w := range p.windows {
 		for group := range w.changed {
-			key, value, err := w.Record(group)
+			key, value, err := w.Record(group, p.cluster.Origin)
 			if err != nil {
 				return err
 			}

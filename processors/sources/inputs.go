@@ -28,11 +28,6 @@ type input struct {
 
 var errNoTopic = errors.New("the topic does not exist")
 
-// group names the consumer group of an input.
-func (s *Service) group(number int32) string {
-	return fmt.Sprintf("%s-source-%d", s.Cluster.Intake, number)
-}
-
 // inputOf returns the number of the input that a source has now.
 func (s *Service) inputOf(ctx context.Context, source *schemas.KafkaSource) (int32, error) {
 	request := kmsg.NewPtrMetadataRequest() // The admin client may answer from its cache.

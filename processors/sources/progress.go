@@ -31,7 +31,7 @@ func (s *Service) drain(ctx context.Context, source *schemas.KafkaSource, number
 	if err != nil {
 		return errors.Join(err, context.Cause(ctx))
 	}
-	return s.Cluster.Await(ctx, s.group(number), ends)
+	return s.Cluster.Await(ctx, s.Cluster.SourceGroup(number), ends)
 }
 
 // Status is the state of one source.
@@ -76,7 +76,7 @@ func (s *Service) measure(ctx context.Context, source *schemas.KafkaSource, stat
 	if err != nil {
 		return err
 	}
-	status.Group = s.group(number)
+	status.Group = s.Cluster.SourceGroup(number)
 	ends, err := s.Cluster.Ends(ctx, source.Topic)
 	if err != nil {
 		return err

@@ -130,7 +130,7 @@ func (s *Service) read(ctx context.Context, name string) error {
 	return s.withInput(ctx, name, func(ctx context.Context, source *schemas.KafkaSource, number int32) error {
 		ctx, leave := context.WithCancelCause(ctx)
 		defer leave(nil)
-		p := processors.Processor{Cluster: s.Cluster, Log: s.Log, Group: s.group(number)}
+		p := processors.Processor{Cluster: s.Cluster, Log: s.Log, Group: s.Cluster.SourceGroup(number)}
 		err := p.RunStage(ctx, &stage{Outlet: intake.NewOutlet(s.Cluster), service: s, source: source, input: number, leave: leave}, source.Topic)
 		if ctx.Err() != nil {
 			return context.Cause(ctx)

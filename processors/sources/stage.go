@@ -28,7 +28,7 @@ func (st *stage) Begin(s *topics.Session) error {
 		return err
 	}
 	ctx, cluster, topic := s.Context(), st.service.Cluster, st.source.Topic
-	committed, _, err := cluster.Progress(ctx, st.service.group(st.input))
+	committed, _, err := cluster.Progress(ctx, st.service.Cluster.SourceGroup(st.input))
 	if err != nil {
 		return err
 	}
@@ -64,7 +64,7 @@ func (st *stage) Begin(s *topics.Session) error {
 // gap is the dead letter of messages that are gone. The topic's retention is its
 // owner's, so stopping for good would only lose more.
 func (st *stage) gap(partition int32, from, to int64) schemas.DeadLetter {
-	gap := topics.Gap{Group: st.service.group(st.input), Topic: st.source.Topic, Partition: partition, From: from, To: to}
+	gap := topics.Gap{Group: st.service.Cluster.SourceGroup(st.input), Topic: st.source.Topic, Partition: partition, From: from, To: to}
 	if observer := st.service.Cluster.Observer; observer != nil {
 		observer.Skipped(gap)
 	}

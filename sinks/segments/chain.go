@@ -13,8 +13,8 @@ import (
 	"io/fs"
 	"os"
 	"path"
-	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/splitfold/splitfold/internal/bucket"
 	"github.com/splitfold/splitfold/internal/rollup"
@@ -41,34 +41,41 @@ type Chain struct {
 	folder string
 	number int64
 	epoch  int64
+	// unremoved holds the names of the files that Remove failed on.
+	unremoved sync.Map
 }
 
 // Read returns a shard's chain as it stands, without claiming it.
 func Read(ctx context.Context, b bucket.Bucket, shardNumber int) (*Chain, error) {
 	c := &Chain{bucket: b, folder: folderOf(shardNumber)}
-	names, err := b.List(ctx, path.Join(c.folder, "manifests"))
+	numbers, err := c.numbers(ctx)
 	if err != nil {
 		return nil, err
 	}
-	for _, name := range names {
-		if number, err := strconv.ParseInt(strings.TrimSuffix(name, ".json"), 10, 64); err == nil {
-			c.number = max(c.number, number)
-		}
-	}
+	c.number = newest(numbers)
 	return c, c.readState(ctx)
 }
 
 // Claim makes the caller the shard's owner, by publishing the newest state
 // again under a new epoch. No earlier owner can publish after that.
 func Claim(ctx context.Context, b bucket.Bucket, shardNumber int) (*Chain, error) {
+	c, err := Fence(ctx, b, shardNumber)
+	if err != nil {
+		return nil, err
+	}
+	return c, c.sweep(ctx)
+}
+
+// Fence is Claim for a caller that removes no file, and that goes on with Replace.
+func Fence(ctx context.Context, b bucket.Bucket, shardNumber int) (*Chain, error) {
 	for ctx.Err() == nil {
 		c, err := Read(ctx, b, shardNumber)
 		if err != nil {
 			return nil, err
 		}
 		c.epoch++
-		if err = c.Publish(ctx, c.State); err == nil {
-			return c, c.sweep(ctx)
+		if err = c.commit(ctx, c.nextManifest(c.State)); err == nil {
+			return c, nil
 		} else if !errors.Is(err, ErrFenced) {
 			return nil, err
 		}
@@ -78,19 +85,35 @@ func Claim(ctx context.Context, b bucket.Bucket, shardNumber int) (*Chain, error
 
 // Current reports whether no other owner has claimed the shard since.
 func (c *Chain) Current(ctx context.Context) (bool, error) {
-	file, err := c.bucket.Open(ctx, c.manifestKey(c.number+1))
-	if errors.Is(err, fs.ErrNotExist) {
-		return true, nil
-	} else if err != nil {
-		return false, err
-	}
-	return false, file.Close()
+	numbers, err := c.numbers(ctx)
+	return err == nil && newest(numbers) == c.number, err
 }
 
 // Publish commits a state whose files are all stored, and removes the runs of
 // ids that it no longer needs. Segments wait for their readers, and for Remove.
 func (c *Chain) Publish(ctx context.Context, next State) error {
 	m := c.nextManifest(next)
+	if err := c.commit(ctx, m); err != nil {
+		return err
+	}
+	for _, name := range m.Removed {
+		if path.Ext(name) != "."+shard.SegmentFile {
+			c.Remove(ctx, name)
+		}
+	}
+	if m.Complete {
+		_ = c.sweep(ctx) // What it leaves, a later one takes.
+	}
+	return nil
+}
+
+// Replace commits a state that has nothing to do with the last. The files of that
+// one stay until the next Claim.
+func (c *Chain) Replace(ctx context.Context, next State) error {
+	return c.commit(ctx, &manifest{Number: c.number + 1, Epoch: c.epoch, State: next, Complete: true, Added: next.Files})
+}
+
+func (c *Chain) commit(ctx context.Context, m *manifest) error {
 	data, err := wire.EncodeManifest(manifestFormat, m)
 	if err != nil {
 		return err
@@ -102,36 +125,23 @@ func (c *Chain) Publish(ctx context.Context, next State) error {
 	} else if err != nil {
 		return fmt.Errorf("publishing a manifest: %w", err)
 	}
-	c.number, c.State = m.Number, next
-	for _, name := range m.Removed {
-		if path.Ext(name) != "."+shard.SegmentFile {
-			c.Remove(ctx, name)
-		}
+	// The number may have been free only because its manifest was collected.
+	numbers, err := c.numbers(ctx)
+	if err != nil {
+		return fmt.Errorf("publishing a manifest: %w", err)
+	} else if newest(numbers) != m.Number {
+		return ErrFenced
 	}
+	c.number, c.State = m.Number, m.State
+	c.collect(ctx, numbers)
 	return nil
 }
 
 // Remove deletes a file that the newest manifest does not list.
 func (c *Chain) Remove(ctx context.Context, name string) {
-	_ = c.bucket.Delete(ctx, c.fileKey(name)) // The next Claim sweeps up what is left.
-}
-
-// sweep removes the files that earlier owners stored and never published.
-func (c *Chain) sweep(ctx context.Context) error {
-	names, err := c.bucket.List(ctx, path.Join(c.folder, "files"))
-	if err != nil {
-		return err
+	if c.bucket.Delete(ctx, c.fileKey(name)) != nil {
+		c.unremoved.Store(name, true)
 	}
-	live := fileNames(c.State.Files)
-	for _, name := range names {
-		prefix, _, _ := strings.Cut(name, "-")
-		if epoch, err := strconv.ParseInt(prefix, 10, 64); err == nil && epoch < c.epoch && !live[name] {
-			if err := c.bucket.Delete(ctx, c.fileKey(name)); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
 }
 
 // Put implements shard.Storage. Like Open and Remove, it may run beside any method.
@@ -146,6 +156,11 @@ func (c *Chain) Put(ctx context.Context, fileType string, write func(io.Writer) 
 // Open implements shard.Storage.
 func (c *Chain) Open(ctx context.Context, name string) (*os.File, error) {
 	return c.bucket.Open(ctx, c.fileKey(name))
+}
+
+// FileKey returns where in the bucket a file of a shard is.
+func FileKey(shardNumber int, name string) string {
+	return (&Chain{folder: folderOf(shardNumber)}).fileKey(name)
 }
 
 func (c *Chain) fileKey(name string) string { return path.Join(c.folder, "files", name) }

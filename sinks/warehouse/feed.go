@@ -59,7 +59,8 @@ func (f *feed) open(ctx context.Context, start int64) error {
 		return err
 	}
 	f.writer, f.stored, f.position = writer, stored, stored
-	if f.Table == nil && stored.Offset < start {
+	// The facts of a restored installation start at 0, and lack all that came before.
+	if f.Table == nil && (stored.Offset < start || (stored == Position{} && f.sink.Cluster.Origin != 0)) {
 		return f.refill(ctx)
 	}
 	// A compacted topic has the last record of every key, wherever it starts.

@@ -59,6 +59,14 @@ type Destination interface {
 	Open(ctx context.Context, feed Feed) (Writer, Position, error)
 }
 
+// Resetter is a destination as a restore or a reshard sees it, while no sink runs.
+type Resetter interface {
+	// Owner returns the installation that wrote it, or "" if it is new.
+	Owner(ctx context.Context) (string, error)
+	// Reset removes all rows and positions. After a failure it can be called again.
+	Reset(ctx context.Context) error
+}
+
 // Writer writes one feed, from one goroutine. After an error it is only closed.
 // If another writer of the feed has committed since, it fails and changes nothing
 // that the other would not have.
