@@ -33,7 +33,7 @@ func bindInts(w *worker, op Op, column *segment.Num, last kernel) kernel {
 
 func (k *ints) add(f frame, ids []uint32, size int) error {
 	if k.totals = grown(k.totals, size); !k.column.Complete {
-		k.absent = grown(k.absent, size)
+		k.absent = grown(k.absent, len(k.totals)) // An earlier column, with none missing, may have had more groups.
 	}
 	switch codes := k.codes(&k.column.Ints, f); {
 	case codes.U8 != nil:
