@@ -7,7 +7,7 @@ GOLANGCI_LINT := .tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 .PHONY: build demo test lint fuzz clean
 
 build:
-	go build -trimpath -o bin/splitfold ./cmd/splitfold
+	go build -o bin/splitfold ./cmd/splitfold
 
 demo: build
 	bin/splitfold demo
@@ -30,9 +30,9 @@ fuzz:
 	done
 
 clean:
-	rm -rf bin .tools
+	rm -rf bin dist .tools
 
-include systemtest/targets.mk
+include systemtest/targets.mk deploy/targets.mk
 
 # Linux only. BENCH_FLAGS goes to one benchmark, as in make bench-assign BENCH_FLAGS='-units 1000'.
 .PHONY: bench bench-pipeline bench-assign
@@ -91,3 +91,9 @@ bench-files: $(KAFKA)
 bench: bench-recovery
 bench-recovery: $(KAFKA) $(SEAWEEDFS)
 	go run ./bench/recovery $(BENCH_FLAGS)
+
+.PHONY: bench-overload
+bench: bench-overload
+bench-overload: $(KAFKA)
+	go run ./bench/overload $(BENCH_FLAGS)
+	go test ./internal/api -run '^$$' -bench Exchange

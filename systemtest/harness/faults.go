@@ -15,6 +15,12 @@ func (s *Server) Freeze() error {
 	return s.process.command.Process.Signal(syscall.SIGSTOP)
 }
 
+// Freeze pauses a running broker or store, until it is killed.
+func (s *service) Freeze() error {
+	s.log.note("SIGSTOP")
+	return s.process.command.Process.Signal(syscall.SIGSTOP)
+}
+
 // Thaw lets a frozen server go on.
 func (s *Server) Thaw() error {
 	s.log.note("SIGCONT")
