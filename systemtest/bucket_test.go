@@ -69,7 +69,7 @@ func storageContract(t *testing.T, location string) {
 
 	var races errgroup.Group
 	races.Go(func() error { return bucket.Check(ctx, buckets[0]) })
-	races.Go(func() error { return bucket.CheckStore(ctx, store) })
+	races.Go(func() error { return errors.Join(bucket.CheckStore(ctx, store), bucket.RaceStore(ctx, store)) })
 	var names, swapped []string
 	var versions [16]bucket.Version
 	for i := range versions {
@@ -104,7 +104,14 @@ func storageContract(t *testing.T, location string) {
 	if _, err := buckets[0].Open(ctx, "f/00"); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("opening what another process deleted: %v", err)
 	}
+	file, version, err := store.Get(ctx, "f/date=1/00")
+	check(t, errors.Join(err, file.Close()))
+	before, size, beforeErr := store.Stat(ctx, "f/date=1/00")
 	check(t, store.Delete(ctx, "f/date=1/00"))
+	after, _, afterErr := store.Stat(ctx, "f/date=1/00")
+	if check(t, errors.Join(beforeErr, afterErr)); before != version || size == 0 || after != bucket.Absent {
+		t.Errorf("version %q is %q with %d bytes to Stat, and %q once deleted", version, before, size, after)
+	}
 	if _, err := bucket.SwapBytes(ctx, store, "f/date=1/00", []byte("back"), versions[0]); !errors.Is(err, bucket.ErrChanged) {
 		t.Errorf("replacing what was deleted: %v", err)
 	}

@@ -95,28 +95,40 @@ func (b *bench) print(what string, took time.Duration, rest string, arguments ..
 	fmt.Printf("  %-32s %9.0f events/s  %s\n", what, float64(b.events)/took.Seconds(), fmt.Sprintf(rest, arguments...))
 }
 
-// drain times a process of sinks, from its launch until all five tables are current.
-func (b *bench) drain(ctx context.Context, name string, flags ...string) (took time.Duration, err error) {
+// warmUp has a destination take the whole backlog once, untimed. Its own bulk load always
+// comes after a sink, when its heap has grown and its memory has been touched, which on
+// a virtual machine saves up to a third of the time.
+func (b *bench) warmUp(ctx context.Context, flags ...string) error {
+	return b.withSinks(ctx, "warm-up", flags, func(sinks *harness.Server) error { return sinks.API.Sync(ctx, true) })
+}
+
+func (b *bench) withSinks(ctx context.Context, name string, flags []string, use func(*harness.Server) error) (err error) {
 	sinks := b.core.Peer(filepath.Join(b.dir, name))
 	// With the role api it can be asked to sync, and knows of its own sinks.
 	sinks.Env, sinks.Flags = harness.S3Env(), append([]string{"--roles", "api,sinks", "--bucket", sinks.Bucket, "--warehouse", sinks.Warehouse}, flags...)
-	defer func() {
-		if err = errors.Join(err, sinks.Kill()); err != nil {
-			err = fmt.Errorf("%w\n%s", err, sinks.Log())
-		}
-	}()
-	start := time.Now()
-	if err := sinks.Start(ctx); err != nil {
-		return 0, err
+	if err = sinks.Start(ctx); err == nil {
+		err = errors.Join(use(sinks), sinks.Stop(ctx))
 	}
-	profiled := measure.Profile(ctx, sinks, b.profiles, name, 3*time.Second)
-	err = sinks.API.Sync(ctx, true)
-	took = time.Since(start)
-	cpu, cpuErr := measure.CPU(sinks.PID())
-	peak, peakErr := measure.Memory(sinks.PID(), "VmHWM")
-	b.print(name, took, "%.2f times the pipeline, %.2f µs of CPU each, %d MiB",
-		b.pipeline.Seconds()/took.Seconds(), float64(cpu.Microseconds())/float64(b.events), peak>>20)
-	return took, errors.Join(err, cpuErr, peakErr, profiled(), sinks.Stop(ctx))
+	if err = errors.Join(err, sinks.Kill()); err != nil {
+		return fmt.Errorf("%w\n%s", err, sinks.Log())
+	}
+	return nil
+}
+
+// drain times a process of sinks, from its launch until all five tables are current.
+func (b *bench) drain(ctx context.Context, name string, flags ...string) (took time.Duration, err error) {
+	start := time.Now()
+	err = b.withSinks(ctx, name, flags, func(sinks *harness.Server) error {
+		profiled := measure.Profile(ctx, sinks, b.profiles, name, 3*time.Second)
+		err := sinks.API.Sync(ctx, true)
+		took = time.Since(start)
+		cpu, cpuErr := measure.CPU(sinks.PID())
+		peak, peakErr := measure.Memory(sinks.PID(), "VmHWM")
+		b.print(name, took, "%.2f times the pipeline, %.2f µs of CPU each, %d MiB",
+			b.pipeline.Seconds()/took.Seconds(), float64(cpu.Microseconds())/float64(b.events), peak>>20)
+		return errors.Join(err, cpuErr, peakErr, profiled())
+	})
+	return took, err
 }
 
 func (b *bench) wantRows(table string, got int64) error {

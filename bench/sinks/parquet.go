@@ -41,6 +41,9 @@ func (b *bench) checkFiles(dir string) (all []string, err error) {
 
 func (b *bench) onS3(ctx context.Context) error {
 	s3 := b.s3
+	if err := b.warmUp(ctx, "--warehouse", s3.URL("warm-up")); err != nil {
+		return err
+	}
 	took, err := b.drain(ctx, "parquet-on-s3", "--warehouse", s3.URL("warehouse"))
 	if err != nil {
 		return err

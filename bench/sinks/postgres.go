@@ -38,6 +38,12 @@ func (b *bench) inPostgres(ctx context.Context) (err error) {
 			return err
 		}
 	}
+	if err := b.warmUp(ctx, "--postgres", pg.URL); err != nil {
+		return err
+	}
+	if err := empty(ctx, pool, "DROP SCHEMA splitfold CASCADE"); err != nil {
+		return err
+	}
 	took, err := b.drain(ctx, "postgresql", "--postgres", pg.URL)
 	if err != nil {
 		return err
@@ -45,6 +51,15 @@ func (b *bench) inPostgres(ctx context.Context) (err error) {
 	own, err := b.bulkLoad(ctx, pool)
 	if err == nil {
 		b.print("  binary COPY from its own disk", own, "the sink has %.2f of this rate", own.Seconds()/took.Seconds())
+	}
+	return err
+}
+
+// empty removes the rows of the last load, and its log.
+func empty(ctx context.Context, pool *pgxpool.Pool, statement string) error {
+	_, err := pool.Exec(ctx, statement)
+	if err == nil {
+		_, err = pool.Exec(ctx, "CHECKPOINT")
 	}
 	return err
 }
@@ -71,10 +86,8 @@ func (b *bench) bulkLoad(ctx context.Context, pool *pgxpool.Pool) (time.Duration
 			return 0, err
 		}
 	}
-	for _, statement := range []string{"TRUNCATE splitfold.events, splitfold.exposures", "CHECKPOINT"} {
-		if _, err := pool.Exec(ctx, statement); err != nil {
-			return 0, err
-		}
+	if err := empty(ctx, pool, "TRUNCATE splitfold.events, splitfold.exposures"); err != nil {
+		return 0, err
 	}
 	start := time.Now()
 	var loading errgroup.Group

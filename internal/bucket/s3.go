@@ -162,6 +162,14 @@ func (s *s3) Get(ctx context.Context, key string) (*os.File, Version, error) {
 	return file, version, err
 }
 
+func (s *s3) Stat(ctx context.Context, key string) (Version, int64, error) {
+	info, err := s.client.StatObject(ctx, s.Bucket, s.object(key), minio.StatObjectOptions{})
+	if minio.ToErrorResponse(err).Code == minio.NoSuchKey {
+		return Absent, 0, nil
+	}
+	return Version(info.ETag), info.Size, s.failure("reading", key, err)
+}
+
 func (s *s3) Walk(ctx context.Context, folder string) ([]string, error) {
 	var names []string
 	prefix := strings.TrimPrefix(s.object(folder)+"/", "/")

@@ -37,6 +37,8 @@ type Store interface {
 	Swap(ctx context.Context, key, draft string, old Version) (Version, error)
 	// Get returns a local file with the object's content, or fs.ErrNotExist.
 	Get(ctx context.Context, key string) (*os.File, Version, error)
+	// Stat returns the object's version, which may be Absent, and its size.
+	Stat(ctx context.Context, key string) (Version, int64, error)
 	// Walk returns the objects at any depth under a folder, relative to it, in order.
 	Walk(ctx context.Context, folder string) ([]string, error)
 	// Delete removes an object if it exists.
@@ -121,4 +123,13 @@ func (f folderStore) Get(ctx context.Context, key string) (*os.File, Version, er
 		return nil, Absent, errors.Join(err, file.Close())
 	}
 	return file, version, nil
+}
+
+func (f folderStore) Stat(_ context.Context, key string) (Version, int64, error) {
+	info, err := os.Stat(f.path(key))
+	version, err := versionOf(info, err)
+	if version == Absent {
+		return Absent, 0, err
+	}
+	return version, info.Size(), nil
 }

@@ -57,8 +57,10 @@ func TestAStoreThatIgnoresAConditionIsRefused(t *testing.T) {
 		if err := bucket.Check(t.Context(), b); (honoursAbsent && err != nil) || (!honoursAbsent && !errors.Is(err, bucket.ErrUnconditional)) {
 			t.Errorf("the bucket that honours If-None-Match (%v): %v", honoursAbsent, err)
 		}
-		if err := bucket.CheckStore(t.Context(), s); !errors.Is(err, bucket.ErrUnconditional) {
-			t.Errorf("the store that ignores If-Match: %v", err)
+		for _, err := range []error{bucket.CheckStore(t.Context(), s), bucket.RaceStore(t.Context(), s)} {
+			if !errors.Is(err, bucket.ErrUnconditional) {
+				t.Errorf("the store that ignores If-Match: %v", err)
+			}
 		}
 	}
 }

@@ -45,14 +45,6 @@ func (t *Table) erase(dst []Record, offset int64, p *Proposal) []Record {
 	return dst
 }
 
-func (t *Table) applyErasure(key []byte, offset int64, r *wire.Reader) error {
-	k := wire.NewReader(key)
-	if hash, at := k.Fixed(), int64(r.Uint()); offset >= t.erasures[hash].Offset {
-		t.erasures[hash] = Erasure{Offset: offset, Time: at}
-	}
-	return k.Close()
-}
-
 // applyRemoval takes in a record without a value. One that comes when the table has
 // moved on from its erasure is a stale writer's, and the entry may be a new one.
 func (t *Table) applyRemoval(key []byte) error {

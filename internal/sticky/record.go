@@ -1,6 +1,7 @@
 package sticky
 
 import (
+	"cmp"
 	"encoding/binary"
 	"fmt"
 
@@ -61,48 +62,76 @@ func (t *Table) Position() Record { return Record{Key: []byte{position}, Value: 
 // IsPosition reports whether the record is one that Position returned.
 func (r Record) IsPosition() bool { return len(r.Key) == 1 && r.Key[0] == position }
 
+// Change is what a record of the table says.
+type Change struct {
+	// Offset is that of the proposal that made the record.
+	Offset int64
+	// Entry is the Unit's, if IsEntry is set. The unit's id lies in the record's key.
+	IsEntry bool
+	Unit    Unit
+	Entry   Entry
+	// Erasure is that of the user with the Hash, if IsErasure is set.
+	IsErasure bool
+	Hash      uint64
+	Erasure   Erasure
+
+	// given is the total of a gift, if isGift is set.
+	isGift     bool
+	experiment uint32
+	to         int32
+	given      int64
+}
+
+// Decode reads a record that has a value.
+func (r Record) Decode() (c Change, err error) {
+	rest, err := open(r.Value)
+	if err != nil {
+		return c, err
+	}
+	if c.Offset = int64(rest.Uint()); len(r.Key) == 0 {
+		return c, wire.ErrCorrupt
+	}
+	switch kind, key := r.Key[0], wire.NewReader(r.Key[1:]); {
+	case kind == position:
+	case kind == erasure:
+		c.IsErasure, c.Hash, c.Erasure = true, key.Fixed(), Erasure{Offset: c.Offset, Time: int64(rest.Uint())}
+		err = key.Close()
+	case kind == gift:
+		c.isGift, c.experiment, c.to, c.given = true, uint32(key.Uint()), int32(key.Uint()), int64(key.Uint())
+		err = key.Close()
+	case kind <= byte(ClusterKind):
+		c.Entry.read(rest)
+		experiment, size := binary.Uvarint(r.Key[1:])
+		if size <= 0 || experiment != uint64(c.Entry.Experiment) {
+			return c, wire.ErrCorrupt
+		}
+		c.IsEntry, c.Unit = true, Unit{schemas.UnitKind(kind), r.Key[1+size:]}
+	default:
+		err = wire.ErrCorrupt
+	}
+	return c, cmp.Or(err, rest.Close())
+}
+
 // Apply takes in a record of the table's topic, any number of times. It calls
 // added if the record is an entry that the table lacked.
 func (t *Table) Apply(record Record, added func(Unit, Entry)) error {
 	if len(record.Value) == 0 {
 		return t.applyRemoval(record.Key)
 	}
-	r, err := open(record.Value)
-	if err != nil {
+	c, err := record.Decode()
+	switch {
+	case err != nil:
 		return err
+	case c.IsErasure && c.Offset >= t.erasures[c.Hash].Offset:
+		t.erasures[c.Hash] = c.Erasure
+	case c.isGift:
+		given := t.account(c.experiment).Given
+		given[c.to] = max(given[c.to], c.given)
+	case c.IsEntry:
+		if erased, _ := t.erasureOf(c.Unit); c.Offset >= erased.Offset && t.add(c.Unit, c.Entry.Arm) && added != nil {
+			added(c.Unit, c.Entry)
+		}
 	}
-	offset := int64(r.Uint())
-	if len(record.Key) == 0 {
-		return wire.ErrCorrupt
-	}
-	switch kind := record.Key[0]; {
-	case kind == position:
-	case kind == erasure:
-		if err := t.applyErasure(record.Key[1:], offset, r); err != nil {
-			return err
-		}
-	case kind == gift:
-		key := wire.NewReader(record.Key[1:])
-		experiment, to, total := uint32(key.Uint()), int32(key.Uint()), int64(key.Uint())
-		if err := key.Close(); err != nil {
-			return err
-		}
-		given := t.account(experiment).Given
-		given[to] = max(given[to], total)
-	case kind <= byte(ClusterKind):
-		var e Entry
-		e.read(r)
-		experiment, size := binary.Uvarint(record.Key[1:])
-		if size <= 0 || experiment != uint64(e.Experiment) || r.Close() != nil {
-			return wire.ErrCorrupt
-		}
-		unit := Unit{schemas.UnitKind(kind), record.Key[1+size:]}
-		if erased, _ := t.erasureOf(unit); offset >= erased.Offset && t.add(unit, e.Arm) && added != nil {
-			added(unit, e)
-		}
-	default:
-		return wire.ErrCorrupt
-	}
-	t.Next = max(t.Next, offset)
-	return r.Close()
+	t.Next = max(t.Next, c.Offset)
+	return nil
 }

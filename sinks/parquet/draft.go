@@ -55,6 +55,10 @@ func (d *draft) write(from io.Reader, size int64) error {
 func (d *draft) add(all ...warehouse.Rows) error {
 	e := encoders.Get().(*encoder)
 	defer encoders.Put(e)
+	return d.addWith(e, all)
+}
+
+func (d *draft) addWith(e *encoder, all []warehouse.Rows) error {
 	encoded, err := e.encode(d.table, all)
 	if err != nil {
 		return err
@@ -98,22 +102,22 @@ func (d *draft) splice(from io.ReadSeeker, c *content, first, end int) error {
 	return d.write(from, size)
 }
 
-// publish ends the draft, and puts it in place.
-func (d *draft) publish(ctx context.Context, store bucket.Store) error {
+// publish ends the draft, puts it in place, and returns its version.
+func (d *draft) publish(ctx context.Context, store bucket.Store) (bucket.Version, error) {
 	defer os.Remove(d.path)
 	keys := metadata.NewKeyValueMetadata()
-	if err := errors.Join(keys.Append(formatKey, fileFormat), keys.Append(positionKey, strconv.FormatInt(d.position, 10))); err != nil {
-		return err
+	err := errors.Join(keys.Append(formatKey, fileFormat), keys.Append(positionKey, strconv.FormatInt(d.position, 10)), keys.Append(draftKey, filepath.Base(d.path)))
+	if err != nil {
+		return bucket.Absent, err
 	}
 	d.footer.FileMetaData.KeyValueMetadata = keys
 	footer, err := d.footer.Serialize(ctx)
+	if err == nil {
+		footer = append(binary.LittleEndian.AppendUint32(footer, uint32(len(footer))), magic...)
+		err = d.write(bytes.NewReader(footer), int64(len(footer)))
+	}
 	if err != nil {
-		return err
+		return bucket.Absent, err
 	}
-	footer = append(binary.LittleEndian.AppendUint32(footer, uint32(len(footer))), magic...)
-	if err := d.write(bytes.NewReader(footer), int64(len(footer))); err != nil {
-		return err
-	}
-	_, err = store.Swap(ctx, d.key, d.path, d.version)
-	return err
+	return store.Swap(ctx, d.key, d.path, d.version)
 }

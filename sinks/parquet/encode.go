@@ -6,11 +6,16 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/apache/arrow/go/v17/arrow"
+	"github.com/apache/arrow/go/v17/arrow/array"
+	"github.com/apache/arrow/go/v17/arrow/memory"
 	"github.com/apache/arrow/go/v17/parquet"
 	"github.com/apache/arrow/go/v17/parquet/compress"
 	"github.com/apache/arrow/go/v17/parquet/file"
 	"github.com/apache/arrow/go/v17/parquet/schema"
 
+	"github.com/splitfold/splitfold/internal/intern"
+	"github.com/splitfold/splitfold/internal/wire"
 	"github.com/splitfold/splitfold/sinks/warehouse"
 )
 
@@ -60,6 +65,10 @@ type encoder struct {
 	texts  []parquet.ByteArray
 	ints   []int64
 	levels []int16
+	codes  []uint32
+	// These are lent to a spill.
+	spilt   []byte
+	columns []warehouse.Values
 }
 
 var (
@@ -88,8 +97,12 @@ func (e *encoder) writeGroup(group file.SerialRowGroupWriter, table *warehouse.T
 		if err != nil {
 			return err
 		}
+		coded := c.Few && !c.Optional
+		if coded {
+			err = e.writeCoded(out.(*file.ByteArrayColumnChunkWriter), i, all)
+		}
 		for _, rows := range all {
-			if err == nil && len(rows.Picked) > 0 {
+			if err == nil && !coded && len(rows.Picked) > 0 {
 				err = e.write(out, c, &rows.Columns[i], rows.Picked)
 			}
 		}
@@ -98,6 +111,28 @@ func (e *encoder) writeGroup(group file.SerialRowGroupWriter, table *warehouse.T
 		}
 	}
 	return group.Close()
+}
+
+// writeCoded makes a column's dictionary itself, since the library allocates for each row.
+func (e *encoder) writeCoded(out *file.ByteArrayColumnChunkWriter, column int, all []warehouse.Rows) error {
+	var known intern.Table
+	codes := e.codes[:0]
+	for _, rows := range all {
+		texts := &rows.Columns[column].Texts
+		for _, row := range rows.Picked {
+			codes = append(codes, known.Add(texts.At(int(row))))
+		}
+	}
+	e.codes = codes
+	entries := array.NewBinaryBuilder(memory.DefaultAllocator, arrow.BinaryTypes.Binary)
+	for code := range uint32(known.Len()) {
+		entries.Append(known.At(code))
+	}
+	if err := out.CurrentEncoder().(interface{ PutDictionary(arrow.Array) error }).PutDictionary(entries.NewArray()); err != nil {
+		return err
+	}
+	data := array.NewData(arrow.PrimitiveTypes.Uint32, len(codes), []*memory.Buffer{nil, memory.NewBufferBytes(wire.Raw(codes))}, nil, 0, 0)
+	return out.WriteDictIndices(array.NewUint32Data(data), nil, nil)
 }
 
 func (e *encoder) write(out file.ColumnChunkWriter, c warehouse.Column, values *warehouse.Values, rows []int32) (err error) {
@@ -109,21 +144,21 @@ func (e *encoder) write(out file.ColumnChunkWriter, c warehouse.Column, values *
 		_, err = out.(*file.Int64ColumnChunkWriter).WriteBatch(e.ints, nil, nil)
 		return err
 	}
-	e.texts, e.levels = e.texts[:0], e.levels[:0]
+	texts, levels := e.texts[:0], e.levels[:0]
 	for _, row := range rows {
 		switch text := values.Texts.At(int(row)); {
 		case len(text) == 0 && c.Optional:
-			e.levels = append(e.levels, 0)
+			levels = append(levels, 0)
 		case len(text) == 0 && c.Type == warehouse.JSON:
-			e.texts = append(e.texts, emptyObject)
+			texts = append(texts, emptyObject)
 		default:
-			e.texts, e.levels = append(e.texts, text), append(e.levels, 1)
+			texts, levels = append(texts, text), append(levels, 1)
 		}
 	}
-	levels := e.levels
+	e.texts, e.levels = texts, levels
 	if !c.Optional {
 		levels = nil
 	}
-	_, err = out.(*file.ByteArrayColumnChunkWriter).WriteBatch(e.texts, levels, nil)
+	_, err = out.(*file.ByteArrayColumnChunkWriter).WriteBatch(texts, levels, nil)
 	return err
 }

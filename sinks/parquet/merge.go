@@ -113,7 +113,8 @@ func (w *writer) merge(ctx context.Context, rows warehouse.Rows) error {
 	if err != nil {
 		return err
 	}
-	return d.publish(ctx, w.Store)
+	_, err = d.publish(ctx, w.Store)
+	return err
 }
 
 func (c *content) allBounds() warehouse.Range {
@@ -168,7 +169,7 @@ func (n *news) mergeInto(r *revision, open bool) error {
 func (w *writer) declare(ctx context.Context) error {
 	d, err := w.newDraft(w.feed.Table, w.key(w.feed.Table.Name, 1), bucket.Absent)
 	if err == nil {
-		err = d.publish(ctx, w.Store)
+		_, err = d.publish(ctx, w.Store)
 	}
 	if errors.Is(err, bucket.ErrChanged) {
 		return nil

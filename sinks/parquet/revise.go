@@ -39,10 +39,10 @@ func (w *writer) revise(ctx context.Context, table *warehouse.Table, key string,
 	if err == nil {
 		err = w.fence(ctx)
 	}
-	if err != nil {
-		return err
+	if err == nil {
+		_, err = r.draft.publish(ctx, w.Store)
 	}
-	return r.draft.publish(ctx, w.Store)
+	return err
 }
 
 // keepUpTo copies the row groups before one.

@@ -17,6 +17,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/splitfold/splitfold/internal/bucket"
 	"github.com/splitfold/splitfold/sinks/warehouse"
 )
@@ -26,7 +28,10 @@ const publishDelay = 30 * time.Second
 
 // Run is a member of the sink's group until ctx ends or it fails.
 func Run(ctx context.Context, config warehouse.Config, destination *Destination) error {
-	return warehouse.Run(ctx, config, config.Cluster.Parquet, destination, publishDelay)
+	running, ctx := errgroup.WithContext(ctx)
+	running.Go(func() error { return destination.race(ctx) })
+	running.Go(func() error { return warehouse.Run(ctx, config, config.Cluster.Parquet, destination, publishDelay) })
+	return running.Wait()
 }
 
 // Destination is a warehouse in a store.
@@ -35,20 +40,34 @@ type Destination struct {
 	// Installation is whose rows it holds.
 	Installation string
 
-	mu      sync.Mutex
-	checked bool
+	checked, raced trial
 }
 
-// Check fails unless the store honours the conditions of writes. Once it has
-// passed, it does nothing.
-func (d *Destination) Check(ctx context.Context) (err error) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if !d.checked {
-		err = bucket.CheckStore(ctx, d.Store)
-		d.checked = err == nil
+// trial is a test of the store, which does nothing once it has passed.
+type trial struct {
+	mu     sync.Mutex
+	passed bool
+}
+
+func (t *trial) run(ctx context.Context, store bucket.Store, test func(context.Context, bucket.Store) error) (err error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !t.passed {
+		err = test(ctx, store)
+		t.passed = err == nil
 	}
 	return err
+}
+
+// Check fails if the store ignores the conditions of writes.
+func (d *Destination) Check(ctx context.Context) error {
+	return d.checked.run(ctx, d.Store, bucket.CheckStore)
+}
+
+// race fails unless the conditions hold between rivals too. That can take seconds, so
+// rows are read and encoded meanwhile, but none is published before it has passed.
+func (d *Destination) race(ctx context.Context) error {
+	return d.raced.run(ctx, d.Store, bucket.RaceStore)
 }
 
 // bookmark is a feed's position, as it is stored.
@@ -66,7 +85,7 @@ func (d *Destination) Open(ctx context.Context, feed warehouse.Feed) (warehouse.
 	name := fmt.Sprintf("%s-%04d", feed.Source(), feed.Partition)
 	w := &writer{
 		Destination: d, feed: feed, bookmark: bucket.OwnFolder + "/" + name + ".json", drafts: filepath.Join(d.Store.Drafts(), name),
-		series: map[seriesKey]*series{}, bounds: map[string]warehouse.Range{},
+		series: map[seriesKey]*series{}, bounds: map[string]warehouse.Range{}, groupRows: groupRows,
 	}
 	if err := d.Check(ctx); err != nil {
 		return nil, warehouse.Position{}, err
@@ -77,6 +96,9 @@ func (d *Destination) Open(ctx context.Context, feed warehouse.Feed) (warehouse.
 	}
 	if err == nil && feed.Table != nil && feed.Partition == 0 && w.version == bucket.Absent {
 		err = w.declare(ctx)
+	}
+	if err == nil {
+		w.spill, err = openSpill(w.drafts)
 	}
 	return w, position, err
 }
@@ -110,11 +132,11 @@ func (w *writer) writeBookmark(ctx context.Context, b bookmark) (err error) {
 // fence fails if another writer has committed. Called between reading a file and
 // replacing it, it keeps a writer that was paused from acting on what came later.
 func (w *writer) fence(ctx context.Context) error {
-	file, version, err := w.Store.Get(ctx, w.bookmark)
-	if err == nil {
-		err = file.Close()
+	if err := w.race(ctx); err != nil {
+		return err
 	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	version, _, err := w.Store.Stat(ctx, w.bookmark)
+	if err != nil {
 		return err
 	} else if version != w.version {
 		return fmt.Errorf("%s: %w", w.bookmark, bucket.ErrChanged)

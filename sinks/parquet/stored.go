@@ -26,6 +26,8 @@ const magic = "PAR1"
 const (
 	formatKey, fileFormat = "splitfold.format", "1"
 	positionKey           = "splitfold.position"
+	// draftKey is random. On S3 a version is a hash of the content, and none may come twice.
+	draftKey = "splitfold.draft"
 )
 
 // content is what is known of a file apart from its rows.

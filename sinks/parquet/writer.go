@@ -1,6 +1,7 @@
 package parquet
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"iter"
@@ -27,8 +28,11 @@ type writer struct {
 	version  bucket.Version
 
 	// series holds those that have had rows since the last commit.
-	series  map[seriesKey]*series
-	cleared bool
+	series    map[seriesKey]*series
+	spill     *spill
+	groupRows int
+	// emptied is nil except in a refill, when it has the version of each file that Clear left.
+	emptied map[string]bucket.Version
 	// bounds holds the range of the locator in full files of a keyed table.
 	bounds map[string]warehouse.Range
 }
@@ -105,6 +109,11 @@ func (w *writer) Write(ctx context.Context, all []warehouse.Rows) (bool, error) 
 }
 
 func (w *writer) Commit(ctx context.Context, removals warehouse.Removals, position warehouse.Position) error {
+	if len(w.series) > 0 {
+		if err := w.fence(ctx); err != nil {
+			return err
+		}
+	}
 	if err := each(ctx, maps.Values(w.series), func(ctx context.Context, s *series) error { return s.publish(ctx) }); err != nil {
 		return err
 	}
@@ -116,11 +125,12 @@ func (w *writer) Commit(ctx context.Context, removals warehouse.Removals, positi
 			return err
 		}
 	}
-	w.cleared = false
-	return w.writeBookmark(ctx, bookmark{Position: position})
+	w.emptied = nil
+	return cmp.Or(w.spill.reset(), w.writeBookmark(ctx, bookmark{Position: position}))
 }
 
 func (w *writer) Close() {
+	_ = w.spill.file.Close() // Nothing in it is needed.
 	for _, s := range w.series {
 		if s.draft != nil {
 			_ = os.Remove(s.draft.path) // The next Open clears what stays.

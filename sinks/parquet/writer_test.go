@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/apache/arrow/go/v17/arrow/array"
 	"github.com/apache/arrow/go/v17/arrow/memory"
@@ -144,9 +145,40 @@ func TestRemovalLeavesTheRestOfLargeRowGroups(t *testing.T) {
 	}
 }
 
+func TestShuffledHistoryMakesFewRowGroups(t *testing.T) {
+	const days, writes = 20, 5
+	root, all, want := t.TempDir(), history(days), map[string]string{}
+	w := open(t, root, nil)
+	for write := range writes {
+		for i := range all {
+			rows := &all[i]
+			rows.Offset = int64(write*len(all) + i)
+			for _, row := range rows.Picked {
+				id := rows.Of("id").Texts.At(int(row))
+				id[0] = byte('0' + write)
+				at := time.UnixMicro(rows.Of(warehouse.TimeColumn).Ints[row]).UTC()
+				want[string(id)] = fmt.Sprintf("%s|%s|(null)|%s|%s|%s|(null)", id, rows.Of("user_id").Texts.At(int(row)), rows.Of("event").Texts.At(int(row)),
+					at.Format("2006-01-02 15:04:05.999999Z"), rows.Of("properties").Texts.At(int(row)))
+			}
+		}
+		tt.Check(t, errors.Join(w.write(all...), w.write(all...)))
+	}
+	tt.Check(t, w.commit(int64(writes*len(all)), nil))
+	if got, files := readRows(t, root, "events", "*"); files != days || !maps.Equal(got, want) {
+		t.Errorf("%d rows in %d files are not the %d that were written", len(got), files, len(want))
+	}
+	last, err := w.Writer.(*writer).open(t.Context(), warehouse.Events, "events/date=1970-01-20/shard-0003-000001.parquet")
+	tt.Check(t, err)
+	defer last.close()
+	if r := last.bounds(0, warehouse.TimeColumn); len(last.footer.RowGroups) != 2 || r.From/dayMicros != 19 || r.Through/dayMicros != 19 {
+		t.Errorf("%d row groups, the first of the times %v", len(last.footer.RowGroups), r)
+	}
+}
+
 func TestAFullFileIsLeftAlone(t *testing.T) {
 	root := t.TempDir()
 	w := open(t, root, nil)
+	w.Writer.(*writer).groupRows = 1
 	for offset := range int64(fullGroups + 1) {
 		tt.Check(t, w.write(fact(offset, "a")))
 	}

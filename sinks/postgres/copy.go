@@ -3,6 +3,7 @@ package postgres
 import (
 	"bytes"
 	"encoding/binary"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -11,56 +12,101 @@ import (
 )
 
 const (
-	copyHeader = "PGCOPY\n\xff\r\n\x00" + "\x00\x00\x00\x00" + "\x00\x00\x00\x00"
+	copyHeader  = "PGCOPY\n\xff\r\n\x00" + "\x00\x00\x00\x00" + "\x00\x00\x00\x00"
+	copyTrailer = "\xff\xff"
 	// epoch is the year 2000, from which PostgreSQL counts microseconds.
 	epoch        = 946_684_800_000_000
 	jsonbVersion = 1
 )
 
-// appendCopy appends rows in COPY's binary format. Events and exposures get their shard.
-func appendCopy(b []byte, all []warehouse.Rows, shard int) []byte {
-	b = append(b, copyHeader...)
-	for _, rows := range all {
-		columns, fields := rows.Table.Columns, len(rows.Table.Columns)
-		if !rows.Table.Keyed() {
-			fields++
-		}
-		for _, row := range rows.Picked {
-			b = binary.BigEndian.AppendUint16(b, uint16(fields))
-			for i := range columns {
-				b = appendCell(b, &columns[i], &rows.Columns[i], int(row))
-			}
-			if fields > len(columns) {
-				b = append(b, 0, 0, 0, 2, byte(shard>>8), byte(shard))
-			}
-		}
-	}
-	return append(b, 0xff, 0xff)
+// cells is one column on its way into COPY.
+type cells struct {
+	warehouse.Column
+	*warehouse.Values
+	// plain says that PostgreSQL takes every text as it is.
+	plain bool
 }
 
-func appendCell(b []byte, c *warehouse.Column, values *warehouse.Values, row int) []byte {
+func cellsOf(rows warehouse.Rows) []cells {
+	all, first, last := make([]cells, len(rows.Columns)), slices.Min(rows.Picked), slices.Max(rows.Picked)
+	for i, c := range rows.Table.Columns {
+		values, plain := &rows.Columns[i], false
+		if c.Type.IsText() {
+			// The texts of a column lie together, so one search serves all.
+			data := values.Texts.Data[values.Texts.Offsets[first]:values.Texts.Offsets[last+1]]
+			plain = bytes.IndexByte(data, 0) < 0 && (c.Type == warehouse.Text || plainJSON(data))
+		}
+		all[i] = cells{c, values, plain}
+	}
+	return all
+}
+
+// appendRows appends rows in COPY's binary format. Events and exposures get their shard.
+func appendRows(b []byte, rows warehouse.Rows, shard int) []byte {
+	columns := cellsOf(rows)
+	fields := len(columns)
+	if !rows.Table.Keyed() {
+		fields++
+	}
+	for _, row := range rows.Picked {
+		b = binary.BigEndian.AppendUint16(b, uint16(fields))
+		for i := range columns {
+			b = columns[i].append(b, int(row))
+		}
+		if fields > len(columns) {
+			b = append(b, 0, 0, 0, 2, byte(shard>>8), byte(shard))
+		}
+	}
+	return b
+}
+
+func (c *cells) append(b []byte, row int) []byte {
 	if !c.Type.IsText() {
-		n := values.Ints[row]
+		n := c.Ints[row]
 		if c.Type == warehouse.Time {
 			n -= epoch
 		}
 		return binary.BigEndian.AppendUint64(append(b, 0, 0, 0, 8), uint64(n))
 	}
-	text := values.Texts.At(row)
+	text := c.Texts.At(row)
 	b = append(b, 0xff, 0xff, 0xff, 0xff) // The length of null.
 	start := len(b)
 	switch {
 	case len(text) == 0 && c.Optional:
 		return b
+	case c.Type == warehouse.Text && c.plain:
+		b = append(b, text...)
 	case c.Type == warehouse.Text:
 		b = appendText(b, text)
 	case len(text) == 0:
 		b = append(b, jsonbVersion, '{', '}')
+	case c.plain && len(text) < longNumeral:
+		b = append(append(b, jsonbVersion), text...)
 	default:
 		b = appendJSON(append(b, jsonbVersion), text)
 	}
 	binary.BigEndian.PutUint32(b[start-4:], uint32(len(b)-start))
 	return b
+}
+
+// plainJSON reports whether JSON has no escape, and no digit before an e. It looks at
+// eight bytes at a time.
+func plainJSON(text []byte) bool {
+	const ones = 0x0101010101010101
+	for ; len(text) > 8; text = text[8:] {
+		this, next := binary.LittleEndian.Uint64(text), binary.LittleEndian.Uint64(text[1:])
+		// A byte of the first is zero at a backslash, and of the second at 0 to ? before e or E.
+		escape, exponent := this^'\\'*ones, (this&(0xf0*ones)^'0'*ones)|((next|0x20*ones)^'e'*ones)
+		if ((escape-ones)&^escape|(exponent-ones)&^exponent)&(0x80*ones) != 0 {
+			return false
+		}
+	}
+	for i, c := range text {
+		if c == '\\' || (c-'0' <= 9 && i+1 < len(text) && text[i+1]|0x20 == 'e') {
+			return false
+		}
+	}
+	return true
 }
 
 // appendText appends a string with U+FFFD for U+0000, which PostgreSQL refuses.

@@ -29,11 +29,19 @@ func FuzzAppendJSON(f *testing.F) {
 	for text := range forJSONB {
 		f.Add([]byte(text))
 	}
+	for i := range 20 {
+		for _, text := range []string{`1e999`, `9E999`, `"\u0000"`, `[1e999,"and more"]`} {
+			f.Add([]byte(strings.Repeat(" ", i) + text))
+		}
+	}
 	f.Fuzz(func(t *testing.T, text []byte) {
 		var before, after any
 		spelt := appendJSON(nil, text)
 		if !json.Valid(text) || !utf8.Valid(text) {
 			return
+		}
+		if plainJSON(text) && len(text) < longNumeral && !bytes.Equal(spelt, text) {
+			t.Errorf("%q passes for plain, but becomes %q", text, spelt)
 		}
 		if err := json.Unmarshal(spelt, &after); err != nil {
 			t.Fatalf("%q became %q: %v", text, spelt, err)

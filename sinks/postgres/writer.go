@@ -1,10 +1,10 @@
 package postgres
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"slices"
 	"strings"
 	"sync"
@@ -17,16 +17,26 @@ import (
 
 var errOvertaken = errors.New("another process has moved this partition's position")
 
-// writer holds one transaction from a feed's first write until its commit.
+// sendBytes of rows are sent without waiting for more. Each COPY and each commit costs
+// the server as much as some thousands of rows do.
+const sendBytes = 8 << 20
+
+// writer holds one transaction from when a feed's rows are first sent until its commit.
 type writer struct {
 	*destination
 	feed    warehouse.Feed
 	stored  warehouse.Position
 	tx      pgx.Tx
 	cleared bool
+	// unsent has rows in COPY's format, which take size bytes.
+	unsent map[*warehouse.Table][]*[]byte
+	size   int
 }
 
-var buffers = sync.Pool{New: func() any { return new([]byte) }}
+// pieceBytes is the room of a buffer. It takes rows until most of that is used.
+const pieceBytes = 1 << 20
+
+var buffers = sync.Pool{New: func() any { return new(make([]byte, 0, pieceBytes)) }}
 
 func (w *writer) start(ctx context.Context) (err error) {
 	if w.tx == nil {
@@ -35,25 +45,40 @@ func (w *writer) start(ctx context.Context) (err error) {
 	return err
 }
 
-// Write wants a commit at once, to free its connection. A refill stays one
-// transaction, so that readers see the old rows until they see the new.
+// Write wants a commit once it has enough, and holds no connection before that. A refill
+// stays one transaction, so that readers see the old rows until they see the new.
 func (w *writer) Write(ctx context.Context, all []warehouse.Rows) (bool, error) {
-	if err := w.start(ctx); err != nil {
-		return false, err
+	for _, rows := range all {
+		for part := range slices.Chunk(rows.Picked, 1024) {
+			pieces := w.unsent[rows.Table]
+			if len(pieces) == 0 || len(*pieces[len(pieces)-1]) > pieceBytes*3/4 {
+				pieces = append(pieces, buffers.Get().(*[]byte))
+				w.unsent[rows.Table] = pieces
+			}
+			piece := pieces[len(pieces)-1]
+			before := len(*piece)
+			*piece = appendRows(*piece, rows.Pick(part), w.feed.Partition)
+			w.size += len(*piece) - before
+		}
 	}
-	if w.feed.Table != nil {
-		return true, w.merge(ctx, all)
+	switch {
+	case w.feed.Table != nil:
+		return true, w.merge(ctx)
+	case w.size >= sendBytes && w.cleared:
+		return false, w.send(ctx)
 	}
+	return w.size >= sendBytes, nil
+}
+
+// send copies the events and exposures that are unsent.
+func (w *writer) send(ctx context.Context) error {
+	err := w.start(ctx)
 	for _, table := range w.feed.Tables() {
-		own := slices.DeleteFunc(slices.Clone(all), func(rows warehouse.Rows) bool { return rows.Table != table })
-		if len(own) == 0 {
-			continue
-		}
-		if err := w.copy(ctx, w.name(table.Name), own); err != nil {
-			return false, err
+		if err == nil && len(w.unsent[table]) > 0 {
+			err = w.copy(ctx, table, w.name(table.Name))
 		}
 	}
-	return !w.cleared, nil
+	return err
 }
 
 func columnsOf(table *warehouse.Table, prefix string) string {
@@ -67,24 +92,34 @@ func columnsOf(table *warehouse.Table, prefix string) string {
 	return strings.Join(names, ", ")
 }
 
-func (w *writer) copy(ctx context.Context, into string, all []warehouse.Rows) error {
-	buffer := buffers.Get().(*[]byte)
-	*buffer = appendCopy((*buffer)[:0], all, w.feed.Partition)
-	statement := fmt.Sprintf("COPY %s (%s) FROM STDIN (FORMAT binary)", into, columnsOf(all[0].Table, ""))
-	if _, err := w.tx.Conn().PgConn().CopyFrom(ctx, bytes.NewReader(*buffer), statement); err != nil {
+func (w *writer) copy(ctx context.Context, table *warehouse.Table, into string) error {
+	data := net.Buffers{[]byte(copyHeader)}
+	for _, piece := range w.unsent[table] {
+		data = append(data, *piece)
+	}
+	data = append(data, []byte(copyTrailer))
+	statement := fmt.Sprintf("COPY %s (%s) FROM STDIN (FORMAT binary)", into, columnsOf(table, ""))
+	if _, err := w.tx.Conn().PgConn().CopyFrom(ctx, &data, statement); err != nil {
 		return fmt.Errorf("copying into %s: %w", into, err)
 	}
-	buffers.Put(buffer)
+	for _, piece := range w.unsent[table] {
+		w.size, *piece = w.size-len(*piece), (*piece)[:0]
+		buffers.Put(piece)
+	}
+	delete(w.unsent, table)
 	return nil
 }
 
-// merge keeps the highest version of each key.
-func (w *writer) merge(ctx context.Context, all []warehouse.Rows) error {
+// merge sends the rows of a keyed table, which keeps the highest version of each key.
+func (w *writer) merge(ctx context.Context) error {
+	if err := w.start(ctx); err != nil {
+		return err
+	}
 	table := w.feed.Table
 	target, staged, columns := w.name(table.Name), "pg_temp.splitfold_"+table.Name, columnsOf(table, "")
 	_, err := w.tx.Exec(ctx, fmt.Sprintf("CREATE TEMP TABLE IF NOT EXISTS %s (LIKE %s) ON COMMIT DELETE ROWS", staged, target))
 	if err == nil {
-		err = w.copy(ctx, staged, all)
+		err = w.copy(ctx, table, staged)
 	}
 	if err == nil {
 		_, err = w.tx.Exec(ctx, fmt.Sprintf(`INSERT INTO %[1]s AS held (%[2]s) SELECT %[2]s FROM %[3]s
@@ -95,7 +130,7 @@ func (w *writer) merge(ctx context.Context, all []warehouse.Rows) error {
 }
 
 func (w *writer) Commit(ctx context.Context, removals warehouse.Removals, to warehouse.Position) error {
-	if err := w.start(ctx); err != nil {
+	if err := w.send(ctx); err != nil {
 		return err
 	}
 	for _, table := range w.feed.Tables() {

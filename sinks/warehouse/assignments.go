@@ -20,23 +20,21 @@ import (
 // the id. The records without a value that follow it would not do: compaction drops
 // them within hours, and a stale writer can repeat one after a new assignment.
 func (f *feed) takeAssignment(ctx context.Context, r *kgo.Record) error {
-	var unit sticky.Unit
-	var entry *sticky.Entry
-	one := sticky.NewTable()
-	err := one.Apply(sticky.Record{Key: r.Key, Value: r.Value}, func(u sticky.Unit, e sticky.Entry) { unit, entry = u, &e })
-	for hash, erasure := range one.Erasures() {
-		f.erased[hash] = max(f.erased[hash], erasure.Offset)
-		f.remove(HashColumn, strconv.FormatUint(hash, 16), Range{0, erasure.Offset - 1})
+	change, err := sticky.Record{Key: r.Key, Value: r.Value}.Decode()
+	if err == nil && change.IsErasure {
+		f.erased[change.Hash] = max(f.erased[change.Hash], change.Offset)
+		f.remove(HashColumn, strconv.FormatUint(change.Hash, 16), Range{0, change.Offset - 1})
 	}
-	if err != nil || entry == nil {
+	if err != nil || !change.IsEntry {
 		return err
 	}
+	unit, entry := change.Unit, change.Entry
 	var ids [sticky.ClusterKind + 1]string
 	ids[unit.Kind] = string(unit.ID)
 	hashed := ""
 	if unit.Kind == schemas.UserUnit {
 		hash := xxh3.Hash(unit.ID)
-		if hashed = strconv.FormatUint(hash, 16); one.Next < f.erased[hash] {
+		if hashed = strconv.FormatUint(hash, 16); change.Offset < f.erased[hash] {
 			return nil
 		}
 	}
@@ -48,7 +46,7 @@ func (f *feed) takeAssignment(ctx context.Context, r *kgo.Record) error {
 	}
 	experiment, variant, err := f.names(ctx, entry.Arm)
 	if err == nil {
-		f.put(r.Key, one.Next, experiment, variant, ids[schemas.UserUnit], ids[schemas.AnonymousUnit], ids[sticky.ClusterKind],
+		f.put(r.Key, change.Offset, experiment, variant, ids[schemas.UserUnit], ids[schemas.AnonymousUnit], ids[sticky.ClusterKind],
 			r.Timestamp.UnixMicro(), int64(entry.Experiment), int64(entry.Phase), hashed)
 	}
 	return err

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/splitfold/splitfold/internal/catalog"
+	"github.com/splitfold/splitfold/internal/jsonscan"
 	"github.com/splitfold/splitfold/schemas"
 )
 
@@ -65,7 +66,7 @@ func (f *feed) takeRollup(r *kgo.Record) error {
 		Empty               bool
 		Group, Values       json.RawMessage
 	}
-	if err := json.Unmarshal(r.Value, &record); err != nil {
+	if err := json.Unmarshal(withoutSketches(r.Value), &record); err != nil {
 		return err
 	} else if record.Format != 1 {
 		return fmt.Errorf("rollup format %d is unknown to this release", record.Format)
@@ -76,6 +77,17 @@ func (f *feed) takeRollup(r *kgo.Record) error {
 	f.put(r.Key, record.Version, record.Rollup, record.Generation, record.Start.Micros(0), record.End.Micros(0),
 		string(record.Group), string(record.Values))
 	return nil
+}
+
+// withoutSketches cuts off the last member of a rollup's record, which is most of it.
+func withoutSketches(record []byte) []byte {
+	members := jsonscan.Open(record, 0)
+	for end := 0; members.Next(); end = members.Pos() {
+		if string(members.Key) == `"sketches"` {
+			return append(record[:end:end], '}')
+		}
+	}
+	return record
 }
 
 // published lists the kinds that analysts see. Keys and webhooks hold secrets.
