@@ -1,9 +1,10 @@
 # make test-system also needs Java 17, Maven, Python 3 with venv, Node.js 20 with npm, kcat,
-# micromamba and the PostgreSQL server.
+# Chromium, micromamba and the PostgreSQL server.
 KAFKA := .tools/kafka/.complete
 SEAWEEDFS := .tools/seaweedfs/bin/weed
 VENV := .tools/venv/.complete
 NODE := .tools/node/.complete
+WEB := .tools/web/.complete
 PYTHON_FILES = $(shell find . -name '.?*' -prune -o -name '*.py' -print)
 
 .PHONY: test-system lint-python lint-node
@@ -19,8 +20,10 @@ $(VENV): systemtest/python/requirements.txt
 	touch $@
 
 $(NODE): systemtest/node/package.json
+$(WEB): systemtest/browser/package.json
+$(NODE) $(WEB):
 	mkdir -p $(@D)
-	cp $< $(@D)
+	cp $^ $(@D)
 	npm install --prefix $(@D) --silent --no-package-lock --ignore-scripts --no-audit --no-fund
 	touch $@
 
@@ -28,11 +31,13 @@ $(SEAWEEDFS):
 	micromamba create --yes --quiet --prefix $(CURDIR)/.tools/seaweedfs --override-channels --channel conda-forge seaweedfs=4.18
 
 # SYSTEM_FLAGS goes to go test, as in SYSTEM_FLAGS='-v -run TestAnyArrival/kafka'.
-test-system: $(KAFKA) $(VENV) $(NODE) $(SEAWEEDFS)
+test-system: $(KAFKA) $(VENV) $(NODE) $(WEB) $(SEAWEEDFS)
 	go test -tags system -count 1 -timeout 20m ./systemtest/... $(SYSTEM_FLAGS)
 
-lint-node: $(NODE)
+lint-node: $(NODE) $(WEB)
 	.tools/node/node_modules/.bin/biome ci --error-on-warnings systemtest/node
+	cd internal/console && ../../.tools/node/node_modules/.bin/biome ci --error-on-warnings static
+	.tools/web/node_modules/.bin/tsc --project internal/console
 
 lint-python: $(VENV)
 	.tools/venv/bin/ruff check --no-cache $(PYTHON_FILES)

@@ -17,9 +17,11 @@ import (
 
 	"github.com/splitfold/splitfold/internal/analytics"
 	"github.com/splitfold/splitfold/internal/budget"
+	"github.com/splitfold/splitfold/internal/console/session"
 	"github.com/splitfold/splitfold/internal/deadletters"
 	"github.com/splitfold/splitfold/internal/imports"
 	"github.com/splitfold/splitfold/internal/keys"
+	"github.com/splitfold/splitfold/internal/overview"
 	"github.com/splitfold/splitfold/internal/pipeline"
 	"github.com/splitfold/splitfold/internal/serving"
 	"github.com/splitfold/splitfold/internal/telemetry"
@@ -40,6 +42,8 @@ type API struct {
 
 	DeadLetters *deadletters.Service
 	Imports     *imports.List
+	Overview    *overview.Service
+	Sessions    *session.Keeper
 
 	Log *slog.Logger
 	// Ready returns why some route does not work yet, or nil.
@@ -105,6 +109,9 @@ func (a *API) Routes() []Route {
 		{"GET", "/v1/definitions/{kind}/{name}", readers, query, a.definitions},
 		{"DELETE", "/v1/definitions/{kind}/{name}", nil, write, a.delete},
 		{"GET", "/v1/history", readers, query, a.history},
+		{"GET", "/v1/experiments", readers, query, a.experiments},
+		{"POST", "/v1/experiments/{name}/actions", nil, write, a.steer},
+		{"POST", "/v1/sign-in-links", readers, write, a.signInLink},
 		{"GET", "/v1/experiments/{name}/results", readers, query, a.results},
 		{"GET", "/v1/experiments/{name}/plan", readers, query, a.plan},
 		{"GET", "/v1/experiments/{name}/units", readers, 0, a.units},

@@ -3,6 +3,7 @@ package api
 import (
 	"net/http"
 
+	"github.com/splitfold/splitfold/internal/catalog"
 	"github.com/splitfold/splitfold/internal/datasource"
 	"github.com/splitfold/splitfold/internal/deadletters"
 	"github.com/splitfold/splitfold/internal/imports"
@@ -68,6 +69,9 @@ func descriptions() map[string]spec.Description {
 	add("DELETE /v1/definitions/{kind}/{name}", "Delete a definition", nil, Applied{}, "dry_run:boolean")
 	add("GET /v1/history", "List changes to definitions, newest first", nil, History{}, "kind name limit:integer")
 
+	add("GET /v1/experiments", "List the experiments, each with its units and verdict", nil, Experiments{}, "search")
+	add("POST /v1/experiments/{name}/actions", "Start, pause, ramp, stop or ship an experiment", catalog.Action{}, Applied{}, "dry_run:boolean")
+	add("POST /v1/sign-in-links", "Get a link that signs in to the console once, as this key", nil, SignInLink{}, "")
 	add("GET /v1/experiments/{name}/results", "Get an experiment's results", nil, readout.Results{}, "by control daily:boolean")
 	add("GET /v1/experiments/{name}/plan", "Estimate the units and days that an experiment needs", nil, readout.Plan{}, "lift:number power:number metric entry")
 	add("GET /v1/experiments/{name}/units", "Export a row for each unit", nil, spec.Media{"text/csv", "application/vnd.apache.parquet"}, "format by")

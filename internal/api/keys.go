@@ -2,8 +2,6 @@ package api
 
 import (
 	"context"
-	"slices"
-	"strings"
 
 	"github.com/splitfold/splitfold/internal/catalog"
 	"github.com/splitfold/splitfold/internal/keys"
@@ -28,18 +26,12 @@ func (a *API) createKey(ctx context.Context, r request) (any, error) {
 	if err := r.decode(&key); err != nil {
 		return nil, err
 	}
-	switch {
-	case !slices.Contains(keys.Roles(), key.Role):
-		return nil, badRequest("role: %q is not one of %s", key.Role, strings.Join(keys.Roles(), ", "))
-	case key.Name == keys.AdminName:
-		return nil, badRequest("name: %q is taken by the key that the server starts with", key.Name)
-	case key.Rate < 0:
-		return nil, badRequest("rate: must not be negative")
-	case key.Key != "":
+	if key.Key != "" {
 		return nil, badRequest("key: is chosen by the server")
 	}
-	key.Key = keys.Generate(key.Role)
-	_, _, err := a.Pipeline.Change(ctx, r.caller.Name, catalog.AddKey(catalog.APIKey{Name: key.Name, Role: key.Role, Hash: keys.Hash(key.Key), Rate: key.Rate}))
+	var edit catalog.Edit
+	key.Key, edit = keys.Issue(key.Name, key.Role, key.Rate)
+	_, _, err := a.Pipeline.Change(ctx, r.caller.Name, edit)
 	return key, err
 }
 
@@ -49,9 +41,6 @@ func (a *API) listKeys(context.Context, request) (any, error) {
 
 func (a *API) revokeKey(ctx context.Context, r request) (any, error) {
 	name := r.PathValue("name")
-	if name == keys.AdminName {
-		return nil, badRequest("the key that the server starts with is not stored: change SPLITFOLD_ADMIN_KEY, or delete admin.key, and restart")
-	}
-	_, _, err := a.Pipeline.Change(ctx, r.caller.Name, catalog.Delete(catalog.Key, name))
+	_, _, err := a.Pipeline.Change(ctx, r.caller.Name, keys.Revoke(name))
 	return Named{name}, err
 }

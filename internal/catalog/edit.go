@@ -120,12 +120,16 @@ func (d *draft) describe(faults []fault) string {
 
 // after returns the ways in which the objects would disagree after some changes.
 func (c *Catalog) after(changes []Change, now time.Time) ([]fault, error) {
+	next, err := c.trial(changes, now)
+	return next.references(now.UnixMicro()), err
+}
+
+func (c *Catalog) trial(changes []Change, now time.Time) (*Catalog, error) {
 	next := c.clone()
 	for name, life := range next.lives { // The trial must not append to shared slices.
 		next.lives[name] = &Life{ID: life.ID, Variants: slices.Clip(life.Variants), Phases: slices.Clip(life.Phases)}
 	}
-	err := next.apply(c.Revision+1, now, slices.DeleteFunc(slices.Clone(changes), Change.IsNone))
-	return next.references(now.UnixMicro()), err
+	return next, next.apply(c.Revision+1, now, slices.DeleteFunc(slices.Clone(changes), Change.IsNone))
 }
 
 // IsNone reports whether the change leaves its object as it is.

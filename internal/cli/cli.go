@@ -49,6 +49,7 @@ func Main() int {
 	root.AddCommand(reachCommand(), audiencesCommand(), userCommand(), eraseCommand())
 	root.AddCommand(importsCommand())
 	root.AddCommand(backupCommand(), restoreCommand(), reshardCommand())
+	root.AddCommand(consoleCommand())
 	if err := root.ExecuteContext(ctx); err != nil {
 		if !errors.Is(err, errReported) {
 			fmt.Fprintln(os.Stderr, "splitfold:", err)

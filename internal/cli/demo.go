@@ -64,8 +64,12 @@ func introduce(out io.Writer, r server.Running, temporary bool) {
 Its data is in %s (%s).
 
 A simulated shop runs three experiments: %s truly wins, %s does
-nothing, and %s only looks good, because it loses exposures. Some records
-come twice or late. Visitors rush in for %s, and then trickle.
+nothing, and %s only looks good, because it loses exposures. A bandit
+learns which banner gets most clicks. Some records come twice, late or broken.
+Two weeks of visitors rush in within %s, and then new ones trickle.
+
+Open the console (this link signs in once):
+  %[14]s
 
 Look further from another terminal:
   %[9]s results %[4]s
@@ -75,5 +79,5 @@ Look further from another terminal:
   kcat -C -b %[11]s -t %[12]s \
     -F %[13]s
 `, r.URL, r.Data, fate, shop.Winner, shop.Dud, shop.Faulty, shop.Rush, keyFile, program, client.ResultsPath(shop.Winner),
-		r.Kafka, topics.NamesFor(topics.DefaultPrefix).Rollups, shellWord(filepath.Join(r.Data, embedded.ClientFile)))
+		r.Kafka, topics.NamesFor(topics.DefaultPrefix).Rollups, shellWord(filepath.Join(r.Data, embedded.ClientFile)), r.Console)
 }

@@ -110,6 +110,9 @@ func announce(out io.Writer, r server.Running, keyInFolder bool) {
 	if keyInFolder {
 		fmt.Fprintf(out, "  admin key  %s\n", filepath.Join(r.Data, datadir.AdminKeyFile))
 	}
+	if r.Console != "" {
+		fmt.Fprintf(out, "  console    %s\n", r.Console)
+	}
 	if r.Kafka != "" {
 		fmt.Fprintf(out, "  Kafka      %s, with the settings in %s\n", r.Kafka, filepath.Join(r.Data, embedded.ClientFile))
 	}

@@ -2,13 +2,17 @@ package demo
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"net/http"
 	"time"
 
 	"github.com/splitfold/splitfold/internal/client"
 	"github.com/splitfold/splitfold/internal/demo/shop"
+	"github.com/splitfold/splitfold/internal/serving"
 	"github.com/splitfold/splitfold/schemas"
 	"github.com/splitfold/splitfold/topics"
 )
@@ -16,7 +20,8 @@ import (
 const (
 	step = 200 * time.Millisecond
 	// stepVisitors bounds a body when the machine has fallen behind.
-	stepVisitors = 2000
+	stepVisitors    = 2000
+	mistakeInterval = 30 * time.Second
 )
 
 // stamped is a record that has happened, and is delivered when it is due.
@@ -32,6 +37,7 @@ type traffic struct {
 	seed   uint64
 	// first is the number of this run's first visitor.
 	first   int64
+	opened  time.Time
 	waiting []stamped
 }
 
@@ -52,19 +58,78 @@ func (t *traffic) prepare(ctx context.Context) error {
 }
 
 func (t *traffic) run(ctx context.Context) error {
-	opened := time.Now()
-	for arrived := int64(0); topics.Pause(ctx, step) == nil; {
+	t.opened = time.Now()
+	for visitors, readers, erred := int64(0), int64(0), (time.Time{}); topics.Pause(ctx, step) == nil; {
 		now := time.Now()
-		for until := min(shop.Arrivals(now.Sub(opened)), arrived+stepVisitors); arrived < until; arrived++ {
-			for _, d := range shop.Visit(t.seed, t.first+arrived) {
-				t.waiting = append(t.waiting, stamped{d.Record, now.UTC(), now.Add(d.Delay)})
-			}
+		moreVisitors := min(shop.Arrivals(now.Sub(t.opened)), visitors+stepVisitors)
+		moreReaders := min(shop.Readers(now.Sub(t.opened)), readers+stepVisitors)
+		err := errors.Join(t.visit(ctx, visitors, moreVisitors, now), t.read(ctx, readers, moreReaders), t.deliver(ctx, now))
+		if err == nil && now.Sub(erred) > mistakeInterval {
+			_, err = t.server.Send(ctx, schemas.Event, []byte(shop.Mistakes))
+			erred = now
 		}
-		if err := t.deliver(ctx, now); err != nil {
+		if visitors, readers = moreVisitors, moreReaders; err != nil {
 			return fmt.Errorf("sending the shop's records: %w", err)
 		}
 	}
 	return nil
+}
+
+// visit lets some visitors in. Those of the present ask the server for their variants.
+func (t *traffic) visit(ctx context.Context, from, to int64, now time.Time) error {
+	var profiles bytes.Buffer
+	var present []string
+	for n := from; n < to; n++ {
+		if err := json.NewEncoder(&profiles).Encode(shop.ProfileOf(t.seed, t.first+n)); err != nil {
+			return err
+		}
+		if ago := shop.Ago(n); ago > 0 {
+			t.await(shop.Visit(t.seed, t.first+n, nil), t.opened.Add(-ago), now)
+		} else {
+			present = append(present, shop.Visitor(t.seed, t.first+n))
+		}
+	}
+	assigned, err := t.assign(ctx, present, shop.Winner, shop.Dud, shop.Faulty)
+	for i, variants := range assigned {
+		t.await(shop.Visit(t.seed, t.first+to-int64(len(present)-i), variants), now, now)
+	}
+	return cmp.Or(err, t.send(ctx, schemas.Profile, profiles.Bytes()))
+}
+
+func (t *traffic) read(ctx context.Context, from, to int64) error {
+	var readers []string
+	for n := from; n < to; n++ {
+		readers = append(readers, shop.Reader(t.seed, t.first+n))
+	}
+	now := time.Now() // An exposure's time says which weights it was drawn by.
+	assigned, err := t.assign(ctx, readers, shop.Bandit)
+	for i, variants := range assigned {
+		if banner := variants[shop.Bandit]; banner != "" {
+			t.await(shop.Read(readers[i], banner), now, now)
+		}
+	}
+	return err
+}
+
+func (t *traffic) assign(ctx context.Context, users []string, experiments ...string) ([]map[string]string, error) {
+	if len(users) == 0 {
+		return nil, nil
+	}
+	calls := make([]map[string]any, len(users))
+	for i, user := range users {
+		calls[i] = map[string]any{"user_id": user, "experiments": experiments}
+	}
+	body, _ := json.Marshal(calls) // Strings cannot fail.
+	var batch serving.Batch
+	err := t.server.Do(ctx, http.MethodPost, "/v1/assign/batch", body, &batch)
+	return batch.Assignments, err
+}
+
+// await queues the records of a visit that began at some time.
+func (t *traffic) await(deliveries []shop.Delivery, began, now time.Time) {
+	for _, d := range deliveries {
+		t.waiting = append(t.waiting, stamped{d.Record, began.Add(d.After).UTC(), now.Add(max(d.After, d.Delay))})
+	}
 }
 
 func (t *traffic) deliver(ctx context.Context, now time.Time) error {
@@ -78,17 +143,16 @@ func (t *traffic) deliver(ctx context.Context, now time.Time) error {
 		}
 	}
 	t.waiting = later
-	for kind := range bodies {
-		if bodies[kind].Len() == 0 {
-			continue
-		}
-		receipt, err := t.server.Send(ctx, schemas.Kind(kind), bodies[kind].Bytes())
-		if err != nil {
-			return err
-		}
-		if len(receipt.Rejected) > 0 {
-			return fmt.Errorf("one was rejected: %s", receipt.Rejected[0].Reason)
-		}
+	return errors.Join(t.send(ctx, schemas.Exposure, bodies[schemas.Exposure].Bytes()), t.send(ctx, schemas.Event, bodies[schemas.Event].Bytes()))
+}
+
+func (t *traffic) send(ctx context.Context, kind schemas.Kind, body []byte) error {
+	if len(body) == 0 {
+		return nil
 	}
-	return nil
+	receipt, err := t.server.Send(ctx, kind, body)
+	if err == nil && len(receipt.Rejected) > 0 {
+		err = fmt.Errorf("one was rejected: %s", receipt.Rejected[0].Reason)
+	}
+	return err
 }

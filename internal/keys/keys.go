@@ -67,10 +67,15 @@ func NewRing(adminKey string, journal *catalog.Journal) *Ring {
 // tells nothing of a key.
 func (r *Ring) Identify(secret string) (Caller, bool) {
 	hash := digest(secret)
-	if string(hash[:]) == r.adminHash {
+	return r.Holder(hash[:])
+}
+
+// Holder returns who has the key of a Hash.
+func (r *Ring) Holder(hash []byte) (Caller, bool) {
+	if string(hash) == r.adminHash {
 		return Caller{Name: AdminName, Role: Admin}, true
 	}
-	if key := r.journal.Current().KeysByHash[string(hash[:])]; key != nil {
+	if key := r.journal.Current().KeysByHash[string(hash)]; key != nil {
 		return Caller{Name: key.Name, Role: key.Role, Rate: key.Rate}, true
 	}
 	return Caller{}, false

@@ -34,8 +34,8 @@ func (p *Pipeline) acknowledgedAudiences(ctx context.Context) (map[string]bool, 
 	return p.Shards.Audiences(ctx)
 }
 
-// Audiences lists the audiences, in order of name.
-func (p *Pipeline) Audiences(ctx context.Context) ([]Audience, error) {
+// AudienceNames lists the audiences in order, without counting any.
+func (p *Pipeline) AudienceNames(ctx context.Context) ([]string, error) {
 	names, err := p.Shards.Audiences(ctx)
 	if err != nil {
 		return nil, err
@@ -43,8 +43,22 @@ func (p *Pipeline) Audiences(ctx context.Context) ([]Audience, error) {
 	for name := range p.Definitions.Current().Audiences {
 		names[name] = true
 	}
+	return slices.Sorted(maps.Keys(names)), nil
+}
+
+// Audiences lists the audiences, in order of name.
+func (p *Pipeline) Audiences(ctx context.Context) ([]Audience, error) {
+	names, err := p.AudienceNames(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return p.DescribeAudiences(ctx, names)
+}
+
+// DescribeAudiences counts some audiences that exist.
+func (p *Pipeline) DescribeAudiences(ctx context.Context, names []string) ([]Audience, error) {
 	all := []Audience{}
-	for _, name := range slices.Sorted(maps.Keys(names)) {
+	for _, name := range names {
 		a, err := p.describe(ctx, name)
 		if err != nil {
 			return nil, err
@@ -67,14 +81,15 @@ func (p *Pipeline) Members(ctx context.Context, name string) ([]reach.Members, e
 	if err := p.findAudience(ctx, name); err != nil {
 		return nil, err
 	}
-	result, err := p.Reach(ctx, reach.Query{Where: inAudience(name), Members: true})
+	result, err := p.Reach(ctx, reach.Query{Where: InAudience(name), Members: true})
 	if err != nil {
 		return nil, err
 	}
 	return result.Members, nil
 }
 
-func inAudience(name string) string { return "audience(" + strconv.Quote(name) + ")" }
+// InAudience returns the cohort of an audience's users.
+func InAudience(name string) string { return "audience(" + strconv.Quote(name) + ")" }
 
 func (p *Pipeline) findAudience(ctx context.Context, name string) error {
 	names, err := p.Shards.Audiences(ctx)
@@ -85,7 +100,7 @@ func (p *Pipeline) findAudience(ctx context.Context, name string) error {
 }
 
 func (p *Pipeline) describe(ctx context.Context, name string) (*Audience, error) {
-	result, err := p.Reach(ctx, reach.Query{Where: inAudience(name)})
+	result, err := p.Reach(ctx, reach.Query{Where: InAudience(name)})
 	if err != nil {
 		return nil, fmt.Errorf("audience %q: %w", name, err)
 	}

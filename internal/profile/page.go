@@ -62,6 +62,15 @@ func (p *Page) Audiences(yield func(string) bool) {
 	}
 }
 
+// Names yields the names of the attributes that any row has had.
+func (p *Page) Names(yield func(string) bool) {
+	for name := range p.columns {
+		if !yield(name) {
+			return
+		}
+	}
+}
+
 // Attributes yields the attributes of a row.
 func (p *Page) Attributes(row uint16, yield func(name string, v value.Value)) {
 	for name, c := range p.columns {

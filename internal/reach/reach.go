@@ -41,6 +41,8 @@ type Query struct {
 	Unit schemas.UnitKind `json:"unit,omitempty"`
 	// Members asks for the units themselves.
 	Members bool `json:"members,omitempty"`
+	// Attributes asks for the names of the attributes that any unit has had.
+	Attributes bool `json:"attributes,omitempty"`
 	// Audiences holds the definitions in force, and Now the time in microseconds.
 	Audiences schemas.Audiences `json:"audiences,omitempty"`
 	Now       int64             `json:"now"`
@@ -84,6 +86,8 @@ type Tally struct {
 	Members []Members
 	// Found holds the audiences of the query that have a stored list.
 	Found map[string]bool
+	// Attributes stops growing at MaxGroups in each shard.
+	Attributes map[string]bool
 	// Revisions holds the revisions of audiences that were met.
 	Revisions map[int64]bool
 	// Bytes counts the bitmaps and index entries that were consulted.
@@ -109,12 +113,14 @@ func (m *Members) All(yield func(string) bool) {
 func (t *Tally) Merge(other *Tally) {
 	if t.Groups == nil {
 		t.Groups, t.Found, t.Revisions = map[string]int64{}, map[string]bool{}, map[int64]bool{}
+		t.Attributes = map[string]bool{}
 	}
 	t.Count, t.Bytes, t.Members = t.Count+other.Count, t.Bytes+other.Bytes, append(t.Members, other.Members...)
 	for group, count := range other.Groups {
 		t.Groups[group] += count
 	}
 	maps.Copy(t.Found, other.Found)
+	maps.Copy(t.Attributes, other.Attributes)
 	maps.Copy(t.Revisions, other.Revisions)
 }
 
@@ -134,9 +140,10 @@ func (t *Tally) Detach() {
 type Result struct {
 	Count int64 `json:"count"`
 	// Groups are the largest first. A unit with a list is in the group of each element.
-	Groups    []Group   `json:"groups,omitzero"`
-	BytesRead int64     `json:"bytes_read"`
-	Members   []Members `json:"-"`
+	Groups     []Group   `json:"groups,omitzero"`
+	BytesRead  int64     `json:"bytes_read"`
+	Members    []Members `json:"-"`
+	Attributes []string  `json:"-"`
 }
 
 // Group is the matching units that have one value. That is null for those without any.
@@ -158,7 +165,7 @@ func (p *Plan) Report(t *Tally) (*Result, error) {
 	if len(t.Groups) > MaxGroups {
 		return nil, fmt.Errorf("%w: by: %q has more than %d values among the matching users", ErrInvalid, p.By, MaxGroups)
 	}
-	r := &Result{Count: t.Count, BytesRead: t.Bytes, Members: t.Members}
+	r := &Result{Count: t.Count, BytesRead: t.Bytes, Members: t.Members, Attributes: slices.Sorted(maps.Keys(t.Attributes))}
 	if p.By != "" {
 		r.Groups = []Group{}
 	}

@@ -63,6 +63,9 @@ func (p *Plan) Scan(ctx context.Context, snapshot *shard.Snapshot) (*Tally, erro
 		if p.By != "" && len(t.Groups) <= MaxGroups {
 			s.page.Group(s.Work, p.By, mask, t.group)
 		}
+		if p.Attributes {
+			t.name(s.page)
+		}
 		s.page.RUnlock()
 		if p.Members {
 			members.Ordinals = append(members.Ordinals, new(*mask))
@@ -103,6 +106,17 @@ func hasList(snapshot *shard.Snapshot, name string) bool {
 		return page.List(name) != nil
 	}
 	return slices.ContainsFunc(snapshot.Profiles(schemas.UserUnit).Pages(), has) || slices.ContainsFunc(snapshot.Profiles(schemas.AnonymousUnit).Pages(), has)
+}
+
+func (t *Tally) name(page *profile.Page) {
+	if t.Attributes == nil {
+		t.Attributes = map[string]bool{}
+	}
+	for name := range page.Names {
+		if len(t.Attributes) < MaxGroups {
+			t.Attributes[name] = true
+		}
+	}
 }
 
 func (t *Tally) group(v value.Value, rows int) {

@@ -23,6 +23,10 @@ type PlanOptions struct {
 	// Entry is the event that stands in for an exposure while there are none. If it
 	// is empty, any event does.
 	Entry string
+	// Draft, if set, stands in for the experiment's definition, which need not exist.
+	Draft *schemas.Experiment
+	// Share, if set, is the share of those events' units that are in the cohort.
+	Share float64
 }
 
 // Plan is how many units and days an experiment needs.
@@ -70,7 +74,12 @@ type Planner struct {
 }
 
 // NewPlanner checks the options against an experiment in a catalog.
-func NewPlanner(c *catalog.Catalog, experiment string, options PlanOptions, now int64) (*Planner, error) {
+func NewPlanner(c *catalog.Catalog, experiment string, options PlanOptions, now int64) (_ *Planner, err error) {
+	if options.Draft != nil {
+		if c, err = c.With(options.Draft, time.UnixMicro(now)); err != nil {
+			return nil, err
+		}
+	}
 	q, err := NewQuery(c, experiment, Options{}, now)
 	if err != nil {
 		return nil, err
@@ -119,7 +128,7 @@ func (p *Planner) Plan(ctx context.Context, open func(*Query) Shards) (*Plan, er
 		if groups, err = r.gather(ctx); err != nil {
 			return nil, err
 		}
-		plan.Basis, perDay = "events", r.unitsPerDay(schemas.Earliest)*finalTraffic(q.Experiment)/100
+		plan.Basis, perDay = "events", r.unitsPerDay(schemas.Earliest)*cmp.Or(p.options.Share, 1)*q.Experiment.TrafficAt(schemas.Latest)/100
 	}
 	if plan.UnitsPerDay = figure(perDay); !(perDay > 0) {
 		plan.UnitsPerDay, plan.Reason = nil, "days need a traffic above zero, and units that came over at least an hour"
@@ -128,13 +137,6 @@ func (p *Planner) Plan(ctx context.Context, open func(*Query) Shards) (*Plan, er
 		plan.Metrics = append(plan.Metrics, p.planMetric(plan, r.recipes[m].Name, r.compare(pairing{metric: m}, groups[""]).Control))
 	}
 	return plan, nil
-}
-
-func finalTraffic(e *schemas.Experiment) float64 {
-	if len(e.Ramp) > 0 {
-		return e.Ramp[len(e.Ramp)-1].Traffic
-	}
-	return *cmp.Or(e.Traffic, new(100.0))
 }
 
 // unitsPerDay is the rate of new units from a midnight to the last of them, or NaN.

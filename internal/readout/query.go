@@ -35,6 +35,8 @@ type Options struct {
 	Control string
 	// Daily adds the results as they stood at the end of each day.
 	Daily bool
+	// Fine makes those about 30 steps, which are shorter than a day while the experiment is young.
+	Fine bool
 }
 
 // Query is all that a readout depends on, beside the shards. It is plain data.

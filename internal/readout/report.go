@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/splitfold/splitfold/internal/chrono"
 	"github.com/splitfold/splitfold/internal/monoid"
 	"github.com/splitfold/splitfold/internal/stats"
 	"github.com/splitfold/splitfold/internal/value"
@@ -99,19 +100,45 @@ func (r *reading) days(ctx context.Context, now Analysis) ([]Day, error) {
 	for _, seen := range r.tally.LastSeen {
 		latest = max(latest, min(seen, r.Experiment.End.Micros(schemas.Latest)-1))
 	}
+	if r.Fine {
+		return r.steps(ctx, now, latest)
+	}
 	first, last := dayOf(r.tally.Earliest), dayOf(latest)
 	step := (last-first)/maxDays + 1
 	for day := first + (last-first)%step; day < last; day += step {
-		then := r.newReading(r.shards, (day+1)*microsPerDay)
-		groups, err := then.gather(ctx)
+		analysis, err := r.before(ctx, (day+1)*microsPerDay)
 		if err != nil {
 			return nil, err
 		}
-		analysis := then.analyse("", groups[""])
-		judge(&analysis)
-		days = append(days, Day{dateOf(day), analysis})
+		days = append(days, Day{Date: dateOf(day), Analysis: analysis})
 	}
-	return append(days, Day{dateOf(last), now}), nil
+	return append(days, Day{Date: dateOf(last), Analysis: now}), nil
+}
+
+// before reads the experiment out from the records before a time.
+func (r *reading) before(ctx context.Context, until int64) (Analysis, error) {
+	then := r.newReading(r.shards, until)
+	groups, err := then.gather(ctx)
+	if err != nil {
+		return Analysis{}, err
+	}
+	analysis := then.analyse("", groups[""])
+	judge(&analysis)
+	return analysis, nil
+}
+
+// steps is days under Options.Fine. The last step ends at the latest record.
+func (r *reading) steps(ctx context.Context, now Analysis, latest int64) (days []Day, _ error) {
+	const most = 30
+	step := chrono.Stride(time.UnixMicro(r.tally.Earliest), time.UnixMicro(latest), most).Microseconds()
+	for until := r.tally.Earliest - (r.tally.Earliest%step+step)%step + step; until < latest; until += step {
+		analysis, err := r.before(ctx, until)
+		if err != nil {
+			return nil, err
+		}
+		days = append(days, Day{dateOf(dayOf(until - 1)), time.UnixMicro(until), analysis})
+	}
+	return append(days, Day{dateOf(dayOf(latest)), time.UnixMicro(latest), now}), nil
 }
 
 func dateOf(day int64) string { return time.UnixMicro(day * microsPerDay).UTC().Format(time.DateOnly) }

@@ -41,6 +41,8 @@ type Group struct {
 // Day is the results as they stood at the end of a UTC date.
 type Day struct {
 	Date string `json:"date"`
+	// Until is the end of the step, under Options.Fine.
+	Until time.Time `json:"-"`
 	Analysis
 }
 

@@ -34,8 +34,8 @@ var english = message.NewPrinter(language.English)
 // Count returns a whole number with its thousands set apart.
 func Count[T int | int64](n T) string { return english.Sprintf("%d", n) }
 
-// number gives four significant digits, and more only to finish a whole number.
-func number(x float64) string {
+// Number gives four significant digits, and more only to finish a whole number.
+func Number(x float64) string {
 	size := math.Abs(x)
 	if size == 0 || size < 1e-6 || size >= 1e15 {
 		return strconv.FormatFloat(x, 'g', 4, 64)
@@ -59,33 +59,49 @@ func table(out io.Writer, indent string, rows [][]string) {
 // Change says what happened to a definition and, for an update, to which fields.
 func Change(out io.Writer, c catalog.Change) {
 	fmt.Fprintf(out, "%s %s %s (version %d)\n", c.Kind, Text(c.Name), c.Action, c.Version)
-	happened(out, c)
+	for _, line := range Happened(c) {
+		fmt.Fprintf(out, "  %s\n", line)
+	}
+	for _, d := range Differences(c.Before, c.After) {
+		fmt.Fprintf(out, "  %s: %s -> %s\n", d.Field, d.Before, d.After)
+	}
+}
+
+// Difference is one field of a definition that changed.
+type Difference struct{ Field, Before, After string }
+
+// Differences compares two versions of a definition. There are none if either is missing.
+func Differences(was, is json.RawMessage) (differences []Difference) {
 	var before, after map[string]json.RawMessage
-	if json.Unmarshal(c.Before, &before) != nil || json.Unmarshal(c.After, &after) != nil {
-		return
+	if json.Unmarshal(was, &before) != nil || json.Unmarshal(is, &after) != nil {
+		return nil
 	}
 	fields := maps.Clone(before)
 	maps.Copy(fields, after)
 	for _, field := range slices.Sorted(maps.Keys(fields)) {
 		if !bytes.Equal(before[field], after[field]) {
-			fmt.Fprintf(out, "  %s: %s -> %s\n", field, setting(before[field]), setting(after[field]))
+			differences = append(differences, Difference{field, setting(before[field]), setting(after[field])})
 		}
 	}
+	return differences
 }
 
-func happened(out io.Writer, c catalog.Change) {
+// Happened says what a change did that left the definition alone.
+func Happened(c catalog.Change) (lines []string) {
+	say := func(format string, args ...any) { lines = append(lines, fmt.Sprintf(format, args...)) }
 	for _, variant := range slices.Sorted(maps.Keys(c.Shares)) {
-		fmt.Fprintf(out, "  %s: %.1f%%\n", Text(variant), 100*c.Shares[variant])
+		say("%s: %.1f%%", Text(variant), 100*c.Shares[variant])
 	}
 	if h := c.Harm; h != nil {
-		fmt.Fprintf(out, "  variant %s moves the guardrail %s by %s, within [%s, %s]\n",
-			Text(h.Variant), Text(h.Metric), number(h.Difference), number(h.Interval[0]), number(h.Interval[1]))
+		say("variant %s moves the guardrail %s by %s, within [%s, %s]",
+			Text(h.Variant), Text(h.Metric), Number(h.Difference), Number(h.Interval[0]), Number(h.Interval[1]))
 	}
 	if n := c.Notice; n != nil && n.Error == "" {
-		fmt.Fprintf(out, "  webhook %s was told\n", Text(n.Webhook))
+		say("webhook %s was told", Text(n.Webhook))
 	} else if n != nil {
-		fmt.Fprintf(out, "  webhook %s was not told: %s\n", Text(n.Webhook), n.Error)
+		say("webhook %s was not told: %s", Text(n.Webhook), n.Error)
 	}
+	return lines
 }
 
 func setting(raw json.RawMessage) string {

@@ -42,7 +42,7 @@ func Results(out io.Writer, r *readout.Results) {
 		fmt.Fprintf(out, "\n== %s, day by day ==\n", Text(r.Metrics[m].Name))
 		rows := [][]string{{"DATE", "VARIANT", "UNITS", "DIFFERENCE", "SEQUENTIAL INTERVAL", "VERDICT"}}
 		for _, day := range r.Days {
-			amount := amountOf(day.Metrics[m].Kind)
+			amount := Amount(day.Metrics[m].Kind)
 			for _, v := range day.Metrics[m].Variants[1:] {
 				rows = append(rows, []string{day.Date, Text(v.Name), Count(v.Units), optional(v.Difference, amount), interval(v.Sequential, amount), v.Verdict})
 			}
@@ -63,9 +63,9 @@ func variants(out io.Writer, a *readout.Analysis) {
 	if table(out, "  ", rows); a.SRM.PValue == nil {
 		fmt.Fprintf(out, "\n  The split is not checked: %s.\n", a.SRM.Reason)
 	} else if a.SRM.Alarm {
-		fmt.Fprintf(out, "\n  The split is off (p = %s).\n", pValue(*a.SRM.PValue))
+		fmt.Fprintf(out, "\n  The split is off (p = %s).\n", PValue(*a.SRM.PValue))
 	} else {
-		fmt.Fprintf(out, "\n  The split is consistent with the weights (p = %s).\n", pValue(*a.SRM.PValue))
+		fmt.Fprintf(out, "\n  The split is consistent with the weights (p = %s).\n", PValue(*a.SRM.PValue))
 	}
 }
 
@@ -79,15 +79,15 @@ func metrics(out io.Writer, all []readout.MetricResult) {
 			about = append(about, "lower is better")
 		}
 		if m.Cap != nil {
-			about = append(about, "capped at "+number(*m.Cap))
+			about = append(about, "capped at "+Number(*m.Cap))
 		}
 		if m.DenominatorCap != nil {
-			about = append(about, "denominator capped at "+number(*m.DenominatorCap))
+			about = append(about, "denominator capped at "+Number(*m.DenominatorCap))
 		}
 		fmt.Fprintf(out, "\n%s (%s)\n", Text(m.Name), strings.Join(about, ", "))
 		rows := [][]string{{"VARIANT", level, "LIFT", "DIFFERENCE", "95% INTERVAL", "P", "SEQUENTIAL P", "CHANCE TO WIN", "VERDICT"}}
 		for _, v := range m.Variants {
-			rows = append(rows, variantRow(amountOf(m.Kind), v))
+			rows = append(rows, variantRow(Amount(m.Kind), v))
 		}
 		table(out, "  ", rows)
 		for _, v := range m.Variants {
@@ -96,13 +96,14 @@ func metrics(out io.Writer, all []readout.MetricResult) {
 	}
 }
 
-func percent(x float64) string { return number(100*x) + "%" }
+func percent(x float64) string { return Number(100*x) + "%" }
 
-func amountOf(kind string) func(float64) string {
+// Amount returns how the values of a kind of metric are written.
+func Amount(kind string) func(float64) string {
 	if slices.Contains([]string{schemas.Conversion, schemas.Retention, schemas.Funnel}, kind) {
 		return percent
 	}
-	return number
+	return Number
 }
 
 func variantRow(amount func(float64) string, v readout.VariantResult) []string {
@@ -110,7 +111,7 @@ func variantRow(amount func(float64) string, v readout.VariantResult) []string {
 	if v.Comparison == nil {
 		return append(row, make([]string, 7)...)
 	}
-	p := func(t *stats.Test) string { return optional(t, func(t stats.Test) string { return pValue(t.PValue) }) }
+	p := func(t *stats.Test) string { return optional(t, func(t stats.Test) string { return PValue(t.PValue) }) }
 	return append(row,
 		optional(v.Lift, func(x float64) string { return fmt.Sprintf("%+.2f%%", 100*x) }), optional(v.Difference, amount),
 		interval(v.Fixed, amount), p(v.Fixed), p(v.Sequential),
@@ -142,12 +143,12 @@ func notes(out io.Writer, v readout.VariantResult) {
 // Plan writes what an experiment needs.
 func Plan(out io.Writer, p *readout.Plan) {
 	fmt.Fprintf(out, "%s: to find a lift of %s with a chance of %s\n\n", Text(p.Experiment), percent(p.Lift), percent(p.Power))
-	fmt.Fprintf(out, "  It has %s units. New ones a day, judging by %s: %s\n\n", Count(p.Units), p.Basis, cmp.Or(p.Reason, optional(p.UnitsPerDay, number)))
+	fmt.Fprintf(out, "  It has %s units. New ones a day, judging by %s: %s\n\n", Count(p.Units), p.Basis, cmp.Or(p.Reason, optional(p.UnitsPerDay, Number)))
 	whole := func(x float64) string { return english.Sprintf("%.0f", x) }
 	need := func(n readout.Need) string { return whole(n.Units) + " units, days to go: " + optional(n.Days, whole) }
 	rows := [][]string{{"METRIC", "MEAN", "VARIANCE", "ONE LOOK AT THE END", "SEQUENTIAL", ""}}
 	for _, m := range p.Metrics {
-		rows = append(rows, []string{Text(m.Name), optional(m.Mean, number), optional(m.Variance, number), optional(m.Fixed, need), optional(m.Sequential, need), m.Reason})
+		rows = append(rows, []string{Text(m.Name), optional(m.Mean, Number), optional(m.Variance, Number), optional(m.Fixed, need), optional(m.Sequential, need), m.Reason})
 	}
 	table(out, "  ", rows)
 }
@@ -163,4 +164,5 @@ func optional[T any](x *T, format func(T) string) string {
 	return format(*x)
 }
 
-func pValue(p float64) string { return strconv.FormatFloat(p, 'g', 2, 64) }
+// PValue gives two significant digits.
+func PValue(p float64) string { return strconv.FormatFloat(p, 'g', 2, 64) }

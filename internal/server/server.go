@@ -19,10 +19,12 @@ import (
 	"github.com/splitfold/splitfold/internal/bucket"
 	"github.com/splitfold/splitfold/internal/budget"
 	"github.com/splitfold/splitfold/internal/certs"
+	"github.com/splitfold/splitfold/internal/console/session"
 	"github.com/splitfold/splitfold/internal/datadir"
 	"github.com/splitfold/splitfold/internal/deadletters"
 	"github.com/splitfold/splitfold/internal/imports"
 	"github.com/splitfold/splitfold/internal/keys"
+	"github.com/splitfold/splitfold/internal/overview"
 	"github.com/splitfold/splitfold/internal/peers"
 	"github.com/splitfold/splitfold/internal/pipeline"
 	"github.com/splitfold/splitfold/internal/serving"
@@ -52,6 +54,8 @@ type Running struct {
 	URL, AdminKey string
 	// Data is the data folder, and Kafka the embedded broker's address, if any.
 	Data, Kafka string
+	// Console is a link that signs in once, if the process has the api role.
+	Console string
 }
 
 type server struct {
@@ -72,6 +76,9 @@ type server struct {
 	webhooks     *webhook.Sender
 	links        *conversion.Store
 	imports      *imports.List
+	overview     *overview.Service
+	sessions     *session.Keeper
+	ownKey       bool
 	destinations destinations
 	services     supervisor
 	// served says that every route has worked.
@@ -96,7 +103,7 @@ func Run(ctx context.Context, config Config, log *slog.Logger, ready func(Runnin
 		return err
 	}
 	defer s.dir.Unlock()
-	if s.config.AdminKey == "" {
+	if s.ownKey = s.config.AdminKey == ""; s.ownKey {
 		if s.config.AdminKey, err = s.dir.AdminKey(); err != nil {
 			return fmt.Errorf("the admin key: %w", err)
 		}
@@ -227,7 +234,7 @@ func (s *server) assemble(ctx context.Context) (err error) {
 		Outbox: outbox, Profiles: s.pipeline.Shards,
 	})
 	s.pipeline.Unassign = proposer.Erase
-	return nil
+	return s.assembleConsole(ctx)
 }
 
 // detach ends the connections to Kafka.
@@ -271,6 +278,7 @@ func (s *server) startServices(ctx context.Context) {
 		s.analytics.Imported.Maintain(ctx, log)
 		return nil
 	})
+	start(RoleAPI, "the overview", s.overview.Run)
 	start(RoleAPI, "imports", s.recoverImports)
 	if config.Standby {
 		s.services.startAside(ctx, "standby", s.fold.Standby)
@@ -304,7 +312,7 @@ func (s *server) serve(ctx context.Context, ready func(Running)) error {
 	routes.Imports = s.imports
 	routes.Degraded, routes.Metrics, routes.Memory = s.ready, s.monitor.metrics, s.memory
 	routes.MaxRequests, routes.Rates.Default = s.config.MaxRequests, s.config.KeyRate
-	s.web.handle(s.node.Ahead(routes.Handler()))
+	s.web.handle(s.node.Ahead(s.withConsole(routes)))
 	running := Running{URL: s.web.url, AdminKey: s.config.AdminKey, Data: s.dir.Path}
 	if s.broker != nil {
 		running.Kafka = s.broker.Address
@@ -317,7 +325,7 @@ func (s *server) serve(ctx context.Context, ready func(Running)) error {
 	for topics.Pause(ctx, topics.PollInterval) == nil {
 		if s.ready() == nil {
 			s.served.Store(true)
-			ready(running)
+			ready(s.withLink(running))
 			<-ctx.Done()
 		}
 	}

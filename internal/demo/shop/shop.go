@@ -4,6 +4,7 @@
 package shop
 
 import (
+	_ "embed"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -23,6 +24,8 @@ const (
 	// Faulty changes nothing either, but its treatment fails to log some of the
 	// visitors who leave without a cart, and so looks better than it is.
 	Faulty = "search"
+	// Bandit has three banners, which readers click at different rates.
+	Bandit = "banner"
 )
 
 const (
@@ -44,37 +47,15 @@ type Effect struct {
 	Lift               float64
 }
 
-// Effects lists every metric of every experiment.
+// Effects lists the true effects of the experiments that visitors are in.
 func Effects() []Effect {
 	return []Effect{{Winner, "bought", winnerLift}, {Winner, "revenue", winnerLift}, {Dud, "carted", 0}, {Faulty, "carted", 0}}
 }
 
-// Definitions is the document that defines the shop's metrics, experiments and rollup.
-const Definitions = `
-metrics:
-  - {name: carted, kind: conversion, event: add_to_cart}
-  - {name: bought, kind: conversion, event: purchase}
-  - {name: revenue, kind: sum, event: purchase, value: revenue}
-experiments:
-  - name: checkout
-    description: Checkout on one page. It truly lifts purchases and revenue.
-    variants: [{name: control}, {name: one-page}]
-    metrics: {primary: [bought], secondary: [revenue]}
-  - name: button
-    description: A green button. It truly changes nothing.
-    variants: [{name: control}, {name: green}]
-    metrics: {primary: [carted]}
-  - name: search
-    description: Instant search. It truly changes nothing, but loses exposures.
-    variants: [{name: control}, {name: instant}]
-    metrics: {primary: [carted]}
-rollups:
-  - name: sales
-    where: 'event == "purchase"'
-    by: [country, platform]
-    window: 1m
-    aggregates: {orders: count, revenue: sum(revenue), buyers: uniques(user_id)}
-`
+// Definitions is the document that defines all that the shop has.
+//
+//go:embed definitions.yaml
+var Definitions string
 
 // Record is an exposure or an event, without its time.
 type Record struct {
@@ -104,7 +85,8 @@ func (r *Record) Kind() schemas.Kind {
 // Delivery is one sending of a record, some time after it happened.
 type Delivery struct {
 	Record
-	Delay time.Duration
+	// After is how long into the visit it happened.
+	After, Delay time.Duration
 }
 
 // segment is a kind of visitor: its share, and what it does to a rate or a price.
@@ -117,6 +99,7 @@ var (
 	countries = []segment{{"US", 0.4, 1.2}, {"DE", 0.2, 1.1}, {"JP", 0.15, 1}, {"BR", 0.15, 0.6}, {"IN", 0.1, 0.5}}
 	// A platform's factor is its share of visits that fill a cart.
 	platforms = []segment{{"web", 0.45, 0.34}, {"ios", 0.3, 0.3}, {"android", 0.25, 0.23}}
+	pace      = map[string]time.Duration{"add_to_cart": time.Second, "purchase": 2 * time.Second}
 )
 
 func pick(random *rand.Rand, segments []segment) segment {
@@ -129,11 +112,19 @@ func pick(random *rand.Rand, segments []segment) segment {
 	return segments[0]
 }
 
-// Visit returns all that one visitor sends. Some records come twice, and some late.
-func Visit(seed uint64, number int64) []Delivery {
-	user := fmt.Sprintf("visitor-%d-%d", seed, number)
+// Visitor returns a visitor's user_id.
+func Visitor(seed uint64, number int64) string { return fmt.Sprintf("visitor-%d-%d", seed, number) }
+
+func randomOf(user string) *rand.Rand {
 	state := xxh3.HashString128(user)
-	random := rand.New(rand.NewPCG(state.Hi, state.Lo))
+	return rand.New(rand.NewPCG(state.Hi, state.Lo))
+}
+
+// Visit returns all that one visitor sends. Some records come twice, and some late. The visitor
+// has the variants that are assigned, or if that is nil those of its own coins.
+func Visit(seed uint64, number int64, assigned map[string]string) []Delivery {
+	user := Visitor(seed, number)
+	random := randomOf(user)
 	chance := func(p float64) bool { return random.Float64() < p }
 	country, platform := pick(random, countries), pick(random, platforms)
 
@@ -142,22 +133,27 @@ func Visit(seed uint64, number int64) []Delivery {
 	deliver := func(r Record) {
 		r.ID, r.User = user+"-"+r.Experiment+r.Event, user
 		r.Properties.Country, r.Properties.Platform = country.name, platform.name
-		first := Delivery{Record: r}
+		first := Delivery{Record: r, After: pace[r.Event]}
 		if r.Kind() == schemas.Event && chance(lateRate) {
 			first.Delay = delay()
 		}
 		if deliveries = append(deliveries, first); chance(repeatRate) {
-			deliveries = append(deliveries, Delivery{r, delay()})
+			deliveries = append(deliveries, Delivery{r, first.After, delay()})
 		}
 	}
 	expose := func(experiment, treatment string, treated bool) {
 		if !treated {
 			treatment = control
 		}
-		deliver(Record{Experiment: experiment, Variant: treatment})
+		if assigned == nil || assigned[experiment] == treatment {
+			deliver(Record{Experiment: experiment, Variant: treatment})
+		}
 	}
 
 	onePage, green, instant := chance(0.5), chance(0.5), chance(0.5)
+	if assigned != nil {
+		onePage, green, instant = assigned[Winner] == "one-page", assigned[Dud] == "green", assigned[Faulty] == "instant"
+	}
 	carted, buys := chance(platform.factor), buyRate
 	if onePage {
 		buys *= 1 + winnerLift
@@ -178,14 +174,45 @@ func Visit(seed uint64, number int64) []Delivery {
 	return deliveries
 }
 
-// The shop opens with a rush that is enough to tell the winner, and then idles.
-const (
-	Rush         = 15 * time.Second
-	rushVisitors = 4000 // a second
-	idleVisitors = 5
-)
-
-// Arrivals returns how many visitors have come by some time after the opening.
-func Arrivals(elapsed time.Duration) int64 {
-	return int64(rushVisitors*min(elapsed, Rush).Seconds() + idleVisitors*max(elapsed-Rush, 0).Seconds())
+// Profile is a record that changes a visitor's profile.
+type Profile struct {
+	User string         `json:"user_id"`
+	Set  map[string]any `json:"set"`
+	Add  []string       `json:"add,omitempty"`
 }
+
+// ProfileOf returns what the shop knows of a visitor.
+func ProfileOf(seed uint64, number int64) Profile {
+	p := Profile{User: Visitor(seed, number)}
+	random := randomOf(p.User) // Its first draws are those of the visit.
+	country, platform := pick(random, countries), pick(random, platforms)
+	random = randomOf("profile of " + p.User)
+	p.Set = map[string]any{
+		"country": country.name, "platform": platform.name, "age": 18 + random.IntN(25) + random.IntN(25),
+		"plan": pick(random, []segment{{name: "free", share: 0.8}, {name: "plus", share: 0.2}}).name,
+	}
+	if random.IntN(4) == 0 {
+		p.Add = []string{"newsletter"}
+	}
+	return p
+}
+
+// Reader returns the user_id of someone who only looks at the home page.
+func Reader(seed uint64, number int64) string { return fmt.Sprintf("reader-%d-%d", seed, number) }
+
+var clickRates = map[string]float64{"plain": 0.06, "discount": 0.13, "new-arrivals": 0.09}
+
+// Read returns what a reader sends who is shown one of the Bandit's banners.
+func Read(user, banner string) []Delivery {
+	random := randomOf(user)
+	properties := Properties{Country: pick(random, countries).name, Platform: pick(random, platforms).name}
+	deliveries := []Delivery{{Record: Record{ID: user + "-" + Bandit, User: user, Experiment: Bandit, Variant: banner, Properties: properties}}}
+	if random.Float64() < clickRates[banner] {
+		deliveries = append(deliveries, Delivery{Record: Record{ID: user + "-click", User: user, Event: "click", Properties: properties}})
+	}
+	return deliveries
+}
+
+// Mistakes is the body with which a faulty client sends events that become dead letters.
+const Mistakes = `{"event":"purchase","properties":{"revenue":12.5}}
+{"user_id":"kiosk-7","event":"visit","time":"yesterday"}`

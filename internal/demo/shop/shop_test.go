@@ -26,7 +26,7 @@ func observe(seed uint64, visitors int64, restore bool) [][2]arm {
 	arms := make([][2]arm, len(effects))
 	for number := range visitors {
 		variants, values := map[string]string{}, map[string]float64{}
-		for _, d := range Visit(seed, number) {
+		for _, d := range Visit(seed, number, nil) {
 			switch d.Event {
 			case "":
 				variants[d.Experiment] = d.Variant
@@ -89,10 +89,10 @@ func TestDeliveries(t *testing.T) {
 	}
 	seen, repeated, late := map[string]Record{}, 0, 0
 	for number := range int64(2000) {
-		if !reflect.DeepEqual(Visit(3, number), Visit(3, number)) {
+		if !reflect.DeepEqual(Visit(3, number, nil), Visit(3, number, nil)) {
 			t.Fatalf("visitor %d is not a function of the seed", number)
 		}
-		for _, d := range Visit(3, number) {
+		for _, d := range Visit(3, number, nil) {
 			first, again := seen[d.ID]
 			if (again && first != d.Record) || d.Delay > MaxDelay || !slices.Contains(variants[d.Experiment], d.Variant) {
 				t.Fatalf("%+v follows %+v", d, first)
@@ -106,5 +106,37 @@ func TestDeliveries(t *testing.T) {
 	}
 	if repeated == 0 || late == 0 {
 		t.Errorf("%d records come twice, and %d late", repeated, late)
+	}
+}
+
+func TestThePastIsInOrderAndEndsAtTheOpening(t *testing.T) {
+	last := Past + time.Second
+	for number := range Arrivals(Rush) {
+		ago := Ago(number)
+		if ago <= 0 || ago > last {
+			t.Fatalf("visitor %d came %v ago, after one who came %v ago", number, ago, last)
+		}
+		last = ago
+	}
+	if last > time.Minute || Ago(Arrivals(Rush)) != 0 {
+		t.Errorf("the past ends %v before the opening, and the next visitor came %v ago", last, Ago(Arrivals(Rush)))
+	}
+}
+
+func TestAVisitorHasTheAssignedVariants(t *testing.T) {
+	assigned := map[string]string{Winner: "one-page", Dud: control}
+	for number := range int64(50) {
+		seen := map[string]string{}
+		for _, d := range Visit(3, number, assigned) {
+			if d.Experiment != "" {
+				seen[d.Experiment] = d.Variant
+			}
+			if country := ProfileOf(3, number).Set["country"]; d.Properties.Country != country {
+				t.Fatalf("%+v is from a visitor whose profile says %v", d, country)
+			}
+		}
+		if !reflect.DeepEqual(seen, assigned) {
+			t.Fatalf("visitor %d was exposed to %v", number, seen)
+		}
 	}
 }

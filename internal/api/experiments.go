@@ -1,0 +1,46 @@
+package api
+
+import (
+	"context"
+	"time"
+
+	"github.com/splitfold/splitfold/internal/catalog"
+	"github.com/splitfold/splitfold/internal/overview"
+)
+
+// Experiments is the answer of the route that lists them.
+type Experiments struct {
+	Experiments []overview.Experiment `json:"experiments"`
+}
+
+func (a *API) experiments(ctx context.Context, r request) (any, error) {
+	if err := r.only("search"); err != nil {
+		return nil, err
+	}
+	list := a.Overview.Experiments(r.URL.Query().Get("search"))
+	a.Overview.Summarise(ctx, list)
+	return Experiments{list}, nil
+}
+
+func (a *API) steer(ctx context.Context, r request) (any, error) {
+	var action catalog.Action
+	if err := r.decode(&action); err != nil {
+		return nil, err
+	}
+	return a.change(ctx, r, catalog.Steer(r.PathValue("name"), action, time.Now()))
+}
+
+// SignInLink opens the console once, as the key that asked for it.
+type SignInLink struct {
+	// Path follows the server's URL.
+	Path    string    `json:"path"`
+	Expires time.Time `json:"expires"`
+}
+
+func (a *API) signInLink(_ context.Context, r request) (any, error) {
+	path, expires := a.Sessions.Link(secretOf(r.Request))
+	return SignInLink{path, expires}, nil
+}
+
+// StatusOf returns the status with which a route would answer an error.
+func StatusOf(err error) int { return classify(err).Status }
