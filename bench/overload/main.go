@@ -31,8 +31,8 @@ type load struct {
 
 // The loads on a frozen broker outlast the 15 seconds for which a request waits for it.
 var loads = []load{
-	{name: "16 senders of 8 MiB", senders: 16, bytes: 8 << 20, lasts: 4 * time.Second},
-	{name: "256 senders of 16 MiB", senders: 256, bytes: 16 << 20, lasts: 4 * time.Second},
+	{name: "16 senders of 8 MiB", senders: 16, bytes: 8 << 20, lasts: 7 * time.Second},
+	{name: "256 senders of 16 MiB", senders: 256, bytes: 16 << 20, lasts: 7 * time.Second},
 	{name: "10,000 bodies that stall after 100 KiB", senders: 10_000, bytes: 16 << 20, stallAfter: 100 << 10, lasts: 6 * time.Second},
 	{name: "256 senders of 16 MiB, Kafka frozen", senders: 256, bytes: 16 << 20, frozen: true, lasts: 34 * time.Second},
 }
