@@ -42,15 +42,17 @@ lint-deploy: $(HELM) $(PROMTOOL)
 	$(PROMTOOL) check rules --lint-fatal deploy/monitoring/alerts.yaml
 	$(PROMTOOL) test rules deploy/monitoring/alerts_test.yaml
 
-GOVULNCHECK := .tools/govulncheck-v1.10.0-$(RELEASE_GO)/govulncheck
+GOVULNCHECK := .tools/govulncheck-v1.10.0/govulncheck
 $(GOVULNCHECK):
-	GOTOOLCHAIN=$(RELEASE_GO) GOBIN=$(CURDIR)/$(@D) go install golang.org/x/vuln/cmd/govulncheck@v1.10.0
+	GOBIN=$(CURDIR)/$(@D) go install golang.org/x/vuln/cmd/govulncheck@v1.10.0
 
-# Where only a module proxy is reached, VULN_SNAPSHOT names a version of the database's own module.
+# It checks the binary of a release. Where only a module proxy is reached, VULN_SNAPSHOT names
+# a version of the database's own module.
 vuln: $(GOVULNCHECK)
+	GOTOOLCHAIN=$(RELEASE_GO) go build $(DIST_FLAGS) -o bin/splitfold-checked ./cmd/splitfold
 ifdef VULN_SNAPSHOT
 	go mod download golang.org/x/vulndb@$(VULN_SNAPSHOT)
-	GOTOOLCHAIN=$(RELEASE_GO) $(GOVULNCHECK) -db file://$$(go list -m -f '{{.Dir}}' golang.org/x/vulndb@$(VULN_SNAPSHOT))/data/osv ./cmd/... ./sdk/...
+	$(GOVULNCHECK) -mode binary -db file://$$(go list -m -f '{{.Dir}}' golang.org/x/vulndb@$(VULN_SNAPSHOT))/data/osv bin/splitfold-checked
 else
-	GOTOOLCHAIN=$(RELEASE_GO) $(GOVULNCHECK) ./cmd/... ./sdk/...
+	$(GOVULNCHECK) -mode binary bin/splitfold-checked
 endif

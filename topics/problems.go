@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -22,10 +23,14 @@ const (
 	Repartitioned = "repartitioned"
 	// Unreplicated is a topic with one copy, on a cluster that could keep more.
 	Unreplicated = "unreplicated"
+	// Uncompacted is a table from which retention may delete the only record of a key.
+	Uncompacted = "uncompacted"
 )
 
 // ProblemKinds lists the kinds of Problem.
-func ProblemKinds() []string { return []string{Lost, Rewound, Replaced, Repartitioned, Unreplicated} }
+func ProblemKinds() []string {
+	return []string{Lost, Rewound, Replaced, Repartitioned, Unreplicated, Uncompacted}
+}
 
 // Problem is something about a topic that will not mend by itself.
 type Problem struct {
@@ -63,7 +68,29 @@ func (c *Cluster) inspect(ctx context.Context, s *Survey) (present []string, _ e
 			note(Unreplicated, " has partitions with one copy, on a cluster of %d brokers; add replicas with Kafka's own tools", len(metadata.Brokers))
 		}
 	}
+	c.inspectTables(ctx, s)
 	return present, nil
+}
+
+// inspectTables looks for the one loss that no offset would show.
+func (c *Cluster) inspectTables(ctx context.Context, s *Survey) {
+	tables := slices.DeleteFunc(c.names(), func(name string) bool { return !c.topic(name).Compacted })
+	described, _ := c.Admin.DescribeTopicConfigs(ctx, tables...) // A login need not be allowed to.
+	for _, table := range described {
+		if policy := setting(table, "cleanup.policy"); strings.Contains(policy, "delete") {
+			s.Problems = append(s.Problems, Problem{Uncompacted, table.Name, fmt.Sprintf(
+				"%s has cleanup.policy=%s, so retention can delete state; set it to compact", table.Name, policy)})
+		}
+	}
+}
+
+func setting(resource kadm.ResourceConfig, key string) string {
+	for _, config := range resource.Configs {
+		if config.Key == key {
+			return config.MaybeValue()
+		}
+	}
+	return ""
 }
 
 func single(detail kadm.TopicDetail) bool {

@@ -22,11 +22,8 @@ func (c *Cluster) replicas(ctx context.Context) (int, error) {
 	size := len(brokers)
 	described, _ := c.Admin.DescribeBrokerConfigs(ctx, brokers[0].NodeID) // A login need not be allowed to.
 	for _, broker := range described {
-		for _, config := range broker.Configs {
-			if n, _ := strconv.Atoi(config.MaybeValue()); config.Key == "offsets.topic.replication.factor" {
-				size = max(size, n)
-			}
-		}
+		n, _ := strconv.Atoi(setting(broker, "offsets.topic.replication.factor"))
+		size = max(size, n)
 	}
 	return min(size, usualReplicas), nil
 }

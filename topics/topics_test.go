@@ -49,3 +49,12 @@ func TestAnInputWithTheDefaultSizeLimitTakesMuchAtOnce(t *testing.T) {
 	}
 	tt.Check(t, c.Send(t.Context(), records...))
 }
+
+func TestATableThatOthersMadeWithRetentionIsAProblem(t *testing.T) {
+	c := withTopics(t, map[string]int32{"test.links": 1})
+	tt.Check(t, c.CreateTopics(t.Context(), 1))
+	survey, err := c.Survey(t.Context())
+	if tt.Check(t, err); len(survey.Problems) != 1 || survey.Problems[0].Kind != topics.Uncompacted || survey.Problems[0].Topic != c.Links {
+		t.Errorf("the problems are %v", survey.Problems)
+	}
+}

@@ -34,7 +34,7 @@ groups:
         annotations:
           summary: "Kafka lacks messages that are needed ({{ $labels.kind }}); splitfold status says which"
       - alert: SplitfoldTopicChanged
-        expr: max by (job, kind) (splitfold_problems{kind=~"repartitioned|unreplicated"}) > 0
+        expr: max by (job, kind) (splitfold_problems{kind=~"repartitioned|unreplicated|uncompacted"}) > 0
         for: 10m
         labels: {severity: warning}
         annotations:
