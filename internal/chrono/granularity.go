@@ -110,7 +110,7 @@ func (g Granularity) Bucket(millis int64) Interval {
 	case g.onTheClock:
 		// Where the offset changes by half an hour, so does the length of one bucket.
 		shift := offset(millis, g.zone)
-		start := floorDiv(millis+shift, p.millis)*p.millis - shift
+		start := FloorDiv(millis+shift, p.millis)*p.millis - shift
 		bucket := Interval{start, start + p.millis}
 		from, until := time.UnixMilli(millis).In(g.zone).ZoneBounds()
 		if !from.IsZero() {
@@ -122,7 +122,7 @@ func (g Granularity) Bucket(millis int64) Interval {
 		return bucket
 	}
 	// Each start is counted from the origin, so that one moved by a change of clocks moves no other.
-	n := floorDiv(millis-g.origin, p.usual())
+	n := FloorDiv(millis-g.origin, p.usual())
 	for p.add(g.origin, n, g.zone) > millis {
 		n--
 	}

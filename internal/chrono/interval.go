@@ -43,14 +43,24 @@ func (i Interval) Hull(other Interval) Interval {
 func (i Interval) Empty() bool { return i.Start >= i.End }
 
 // Millis returns the millisecond that holds a microsecond.
-func Millis(micros int64) int64 { return floorDiv(micros, 1000) }
+func Millis(micros int64) int64 { return FloorDiv(micros, 1000) }
 
 // Micros returns a millisecond's first microsecond, or the nearest that there is.
 func Micros(millis int64) int64 {
 	return min(max(millis, math.MinInt64/1000), math.MaxInt64/1000) * 1000
 }
 
-func floorDiv(a, b int64) int64 {
+// DayMicros is the length of a UTC day.
+const DayMicros = 24 * 60 * 60 * 1_000_000
+
+// Day returns the UTC day that holds a microsecond, counted from the epoch.
+func Day(micros int64) int64 { return FloorDiv(micros, DayMicros) }
+
+// Date spells a Day, as in 2026-03-01.
+func Date(day int64) string { return time.UnixMicro(day * DayMicros).UTC().Format(time.DateOnly) }
+
+// FloorDiv divides by a positive number and rounds down, before 1970 too.
+func FloorDiv(a, b int64) int64 {
 	if a%b < 0 {
 		return a/b - 1
 	}

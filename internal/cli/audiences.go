@@ -123,15 +123,11 @@ func importUsers(command *cobra.Command, path string, o importer.Options, u impo
 	if err := u.Check(&o); err != nil {
 		return err
 	}
-	file, done, err := importer.Open(command.Context(), path, command.InOrStdin())
-	if err != nil {
-		return err
-	}
-	defer done()
-	finish := showProgress(command.ErrOrStderr(), &o)
-	r, err := importer.RunUsers(command.Context(), connect(), file, o, u)
-	finish()
-	if printFaults(command.ErrOrStderr(), &r.Report); err != nil {
+	var r *importer.UsersReport
+	if err := readFile(command, path, &o, func(file importer.File) (_ *importer.Report, err error) {
+		r, err = importer.RunUsers(command.Context(), connect(), file, o, u)
+		return &r.Report, err
+	}); err != nil {
 		return err
 	}
 	out, kind := command.OutOrStdout(), "the audience "+render.Text(u.Audience)

@@ -71,18 +71,28 @@ func runImport(command *cobra.Command, path string, o importer.Options) error {
 		return err
 	}
 	o.Start = time.Now()
+	var report *importer.Report
+	err := readFile(command, path, &o, func(file importer.File) (_ *importer.Report, err error) {
+		report, err = importer.Run(command.Context(), connect(), file, o)
+		return report, err
+	})
+	if err == nil {
+		printImported(command.OutOrStdout(), report, &o)
+	}
+	return err
+}
+
+// readFile opens a file for any kind of import, shows the progress, and prints the faults.
+func readFile(command *cobra.Command, path string, o *importer.Options, read func(importer.File) (*importer.Report, error)) error {
 	file, done, err := importer.Open(command.Context(), path, command.InOrStdin())
 	if err != nil {
 		return err
 	}
 	defer done()
-	finish := showProgress(command.ErrOrStderr(), &o)
-	report, err := importer.Run(command.Context(), connect(), file, o)
+	finish := showProgress(command.ErrOrStderr(), o)
+	report, err := read(file)
 	finish()
 	printFaults(command.ErrOrStderr(), report)
-	if err == nil {
-		printImported(command.OutOrStdout(), report, &o)
-	}
 	return err
 }
 

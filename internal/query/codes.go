@@ -5,6 +5,7 @@ import (
 	"math/bits"
 	"slices"
 
+	"github.com/splitfold/splitfold/internal/branchless"
 	"github.com/splitfold/splitfold/internal/filter"
 	"github.com/splitfold/splitfold/internal/intern"
 	"github.com/splitfold/splitfold/internal/segment"
@@ -100,7 +101,7 @@ func pickCodes[T code](c *codeSet, codes []T, out *buffer) []uint32 {
 	if !c.listed {
 		for _, code := range codes {
 			if verdicts[code] == untested {
-				verdicts[code] = fails + uint8(bit(c.holds(c.dim.Value(uint32(code)))))
+				verdicts[code] = fails + uint8(branchless.OneIf(c.holds(c.dim.Value(uint32(code)))))
 			}
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sort"
 
+	"github.com/splitfold/splitfold/internal/branchless"
 	"github.com/splitfold/splitfold/internal/chrono"
 	"github.com/splitfold/splitfold/internal/filter"
 	"github.com/splitfold/splitfold/internal/segment"
@@ -28,7 +29,7 @@ var everyPosition = func() (positions buffer) {
 }()
 
 func (c constant) pick(f frame, out *buffer) []uint32 {
-	return out[:copy(out[:], everyPosition[:f.len*bit(bool(c))])]
+	return out[:copy(out[:], everyPosition[:f.len*branchless.OneIf(bool(c))])]
 }
 
 // bind returns a filter's condition on a table that is in order of time.
@@ -181,7 +182,7 @@ func pickRange[T code](codes []T, first, count uint32, out *buffer) []uint32 {
 	n := 0
 	for i, c := range codes {
 		out[n&(frameRows-1)] = uint32(i)
-		n += bit(uint32(c)-first < count)
+		n += branchless.OneIf(uint32(c)-first < count)
 	}
 	return out[:n]
 }
@@ -196,7 +197,7 @@ func (c *floatRange) pick(f frame, out *buffer) []uint32 {
 	n, low, high := 0, c.low, c.high
 	for i, x := range read(c.column, f, &c.floats) {
 		out[n&(frameRows-1)] = uint32(i)
-		n += bit(x >= low) & bit(x <= high)
+		n += branchless.OneIf(x >= low) & branchless.OneIf(x <= high)
 	}
 	return out[:n]
 }

@@ -91,7 +91,7 @@ func (t *Table) describe(name string, intervals []chrono.Interval, known, most C
 	valueOf := t.values(name)
 	for _, i := range intervals {
 		for row, end := t.between(i); row < end && known.with(most) != known; row++ {
-			if v := valueOf(uint32(row)); !t.hides(uint32(row)) {
+			if v := valueOf(uint32(row)); !t.Hidden.Has(uint32(row)) {
 				known = known.with(Column{segment.ContentsOf(v), v.Num != math.Trunc(v.Num)})
 			}
 		}

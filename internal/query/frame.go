@@ -96,10 +96,3 @@ func (s *scratch) numbers(n *segment.Num, f frame) []float64 {
 	}
 	return out
 }
-
-func bit(b bool) int {
-	if b {
-		return 1
-	}
-	return 0
-}

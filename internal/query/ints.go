@@ -5,6 +5,7 @@ import (
 	"math/bits"
 	"unsafe"
 
+	"github.com/splitfold/splitfold/internal/branchless"
 	"github.com/splitfold/splitfold/internal/monoid"
 	"github.com/splitfold/splitfold/internal/segment"
 )
@@ -100,7 +101,7 @@ func zeros[T code](codes []T) uint32 {
 		n += bits.OnesCount64(^(word&^high + ^high | word) & high)
 	}
 	for _, c := range rest {
-		n += bit(c == 0)
+		n += branchless.OneIf(c == 0)
 	}
 	return uint32(n)
 }
@@ -116,7 +117,7 @@ func sumPresentBy[T code](totals []uint64, absent []uint32, codes []T, ids []uin
 	codes, absent = codes[:len(ids)], absent[:len(totals)]
 	for i, id := range ids {
 		totals[id] += uint64(codes[i])
-		absent[id] += uint32(bit(codes[i] == 0))
+		absent[id] += uint32(branchless.OneIf(codes[i] == 0))
 	}
 }
 

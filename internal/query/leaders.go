@@ -10,6 +10,7 @@ import (
 
 	"github.com/zeebo/xxh3"
 
+	"github.com/splitfold/splitfold/internal/branchless"
 	"github.com/splitfold/splitfold/internal/filter"
 	"github.com/splitfold/splitfold/internal/monoid"
 	"github.com/splitfold/splitfold/internal/value"
@@ -66,7 +67,7 @@ func (r *Run) Leaders(ctx context.Context, source Source, a *Aggregation, k, whi
 	}
 	groups, proven := final.finalists(groups, a), 0
 	for group := range uint32(groups.Len()) {
-		proven += bit(weigh(groups.State(group, which)) > cutoff)
+		proven += branchless.OneIf(weigh(groups.State(group, which)) > cutoff)
 	}
 	if proven < k {
 		return run(Heat{})

@@ -3,6 +3,7 @@ package query
 import (
 	"math/bits"
 
+	"github.com/splitfold/splitfold/internal/branchless"
 	"github.com/splitfold/splitfold/internal/monoid"
 )
 
@@ -41,7 +42,7 @@ func (k *marks) flush(into cells, from, to, _ []uint32) {
 		limit = max(limit, sketches[id].Limit())
 	}
 	var hashes []uint64
-	for code, groups := range k.groups[:k.of.column.Size*bit(len(from) > 0)] {
+	for code, groups := range k.groups[:k.of.column.Size*branchless.OneIf(len(from) > 0)] {
 		if groups == 0 {
 			continue
 		}

@@ -98,7 +98,7 @@ func (w *worker) attribute(t *Table, b *segment.Block, attribution rollup.Attrib
 		if order != nil {
 			row = order[i]
 		}
-		if len(t.Hidden) > 0 && t.hides(row) {
+		if len(t.Hidden) > 0 && t.Hidden.Has(row) {
 			continue
 		}
 		if arms = attribution.Append(arms, kind, b.Units[row], b.Times[row]); len(arms) == len(rows) && !t.echo {

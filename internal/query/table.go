@@ -53,7 +53,7 @@ type Table struct {
 	Times []int64
 	Span  chrono.Interval
 	// Hidden lists, in order, the rows that do not count.
-	Hidden []uint32
+	Hidden segment.RowSet
 
 	// order gives the rows in order of time, if they are not in it.
 	order func() []uint32
@@ -94,7 +94,7 @@ func (t *Table) hide(rows []uint32) *Table {
 	}
 	t.Span = chrono.Never()
 	take := func(row int) bool {
-		hidden := t.hides(uint32(row))
+		hidden := t.Hidden.Has(uint32(row))
 		if at := chrono.Millis(t.Times[row]); !hidden {
 			t.Span = t.Span.Hull(chrono.Interval{Start: at, End: at + 1})
 		}

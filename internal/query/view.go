@@ -30,14 +30,9 @@ func (t *Table) sorted() *Table {
 	}
 	rows := t.order()
 	if len(t.Hidden) > 0 {
-		rows = slices.DeleteFunc(rows, t.hides)
+		rows = slices.DeleteFunc(rows, t.Hidden.Has)
 	}
 	return t.pick(rows)
-}
-
-func (t *Table) hides(row uint32) bool {
-	_, hidden := slices.BinarySearch(t.Hidden, row)
-	return hidden
 }
 
 func (v *view) Dim(name string) *segment.Dim {

@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/splitfold/splitfold/internal/chrono"
 	"github.com/splitfold/splitfold/internal/segment"
 	"github.com/splitfold/splitfold/internal/value"
 	"github.com/splitfold/splitfold/schemas"
@@ -237,14 +238,6 @@ func sortMembers[T uint8 | uint32](r *roll, keys []Key, sizes []int64, cellOf []
 	r.members = members[:total]
 }
 
-const microsPerDay = 24 * 60 * 60 * 1_000_000
-
-// dayOf rounds down, before 1970 too.
-func dayOf(time int64) int64 {
-	const shift = 1 << 24 // days, more than any time is before 1970
-	return int64(uint64(time+shift*microsPerDay)/microsPerDay) - shift
-}
-
 // countArrivals counts members by day. Counters for the last few days seen stand
 // before the map.
 func (r *roll) countArrivals() {
@@ -266,7 +259,7 @@ func (r *roll) countArrivals() {
 	for i, members := range r.stretches {
 		cell := &r.cells[i]
 		for _, unit := range members {
-			day := dayOf(times[unit])
+			day := chrono.Day(times[unit])
 			a := &recent[uint64(day)%uint64(len(recent))]
 			if a.Day != day || a.Variant != cell.Variant || a.Phase != cell.Phase {
 				flush(a)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/splitfold/splitfold/internal/branchless"
 	"github.com/splitfold/splitfold/internal/monoid"
 	"github.com/splitfold/splitfold/internal/stats"
 	"github.com/splitfold/splitfold/schemas"
@@ -68,7 +69,7 @@ func gather[T uint16 | float64](column []float64, raw []T, units []uint32, goal 
 		return
 	}
 	for k, unit := range units {
-		column[k] = zeroOrOne[oneIf(raw[unit] >= goal)&1]
+		column[k] = zeroOrOne[branchless.OneIf(raw[unit] >= goal)&1]
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/splitfold/splitfold/internal/chrono"
 	"github.com/splitfold/splitfold/internal/stats"
 	"github.com/splitfold/splitfold/schemas"
 )
@@ -77,7 +78,7 @@ func (r *reading) splitByDay() (splits []DaySplit) {
 		r.count(days[a.Day], a.Variant, a.Phase, a.Units)
 	}
 	for _, day := range slices.Sorted(maps.Keys(days)) {
-		split := DaySplit{dateOf(day), days[day].counts, days[day].check()}
+		split := DaySplit{chrono.Date(day), days[day].counts, days[day].check()}
 		split.Alarm = split.standsOut(len(days))
 		splits = append(splits, split)
 	}

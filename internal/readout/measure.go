@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/splitfold/splitfold/internal/branchless"
 	"github.com/splitfold/splitfold/schemas"
 )
 
@@ -121,7 +122,7 @@ func (s *Scan) climb(ctx context.Context, m *measure) ([]uint16, error) {
 		}
 		for _, members := range s.roll.stretches {
 			for _, unit := range members {
-				climbed[unit] += uint16(oneIf(p.holds(unit, next[unit])))
+				climbed[unit] += uint16(branchless.OneIf(p.holds(unit, next[unit])))
 			}
 		}
 		if i > 0 {
@@ -185,5 +186,5 @@ func (m *measure) reach(x float64) float64 {
 	if m.goal == 0 {
 		return x
 	}
-	return float64(oneIf(x >= m.goal))
+	return float64(branchless.OneIf(x >= m.goal))
 }

@@ -5,6 +5,7 @@ import (
 	"math/bits"
 	"slices"
 
+	"github.com/splitfold/splitfold/internal/branchless"
 	"github.com/splitfold/splitfold/internal/segment"
 )
 
@@ -170,7 +171,7 @@ func (p *period) countSure(units []uint32, counters []uint16) (doubts uint32) {
 func (p *period) settle(batch events, places, doubts uint32) []uint16 {
 	for _, i := range p.doubts[:doubts] {
 		p.places[places&rowMask] = i
-		places += uint32(oneIf(p.holds(batch.units[i], batch.times[i])))
+		places += uint32(branchless.OneIf(p.holds(batch.units[i], batch.times[i])))
 	}
 	return p.places[:places]
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/splitfold/splitfold/internal/catalog"
+	"github.com/splitfold/splitfold/internal/chrono"
 	"github.com/splitfold/splitfold/internal/stats"
 	"github.com/splitfold/splitfold/schemas"
 )
@@ -62,7 +63,7 @@ type Need struct {
 
 const (
 	// lookBack is the time whose events stand in for exposures.
-	lookBack = 14 * microsPerDay
+	lookBack = 14 * chrono.DayMicros
 	// recentDays is how many dates show a running experiment's traffic.
 	recentDays = 8
 )
@@ -119,7 +120,7 @@ func (p *Planner) Plan(ctx context.Context, open func(*Query) Shards) (*Plan, er
 	for _, cell := range r.tally.Cells {
 		plan.Units += cell.Units
 	}
-	perDay := r.unitsPerDay((dayOf(r.tally.Latest) - recentDays + 1) * microsPerDay)
+	perDay := r.unitsPerDay((chrono.Day(r.tally.Latest) - recentDays + 1) * chrono.DayMicros)
 	if len(groups[""][0]) == 0 {
 		past := *q
 		past.Experiment, past.Phases, past.Entry = new(*q.Experiment), nil, &p.options.Entry
@@ -147,12 +148,12 @@ func (r *reading) unitsPerDay(from int64) float64 {
 	from = max(from, r.tally.Earliest)
 	var units int64
 	for _, a := range r.tally.Arrivals {
-		if a.Day >= dayOf(from) {
+		if a.Day >= chrono.Day(from) {
 			units += a.Units
 		}
 	}
 	if elapsed := r.tally.Latest - from; elapsed >= time.Hour.Microseconds() {
-		return float64(units) * microsPerDay / float64(elapsed)
+		return float64(units) * chrono.DayMicros / float64(elapsed)
 	}
 	return math.NaN()
 }

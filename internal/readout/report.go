@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/splitfold/splitfold/internal/branchless"
 	"github.com/splitfold/splitfold/internal/chrono"
 	"github.com/splitfold/splitfold/internal/monoid"
 	"github.com/splitfold/splitfold/internal/stats"
@@ -103,16 +104,16 @@ func (r *reading) days(ctx context.Context, now Analysis) ([]Day, error) {
 	if r.Fine {
 		return r.steps(ctx, now, latest)
 	}
-	first, last := dayOf(r.tally.Earliest), dayOf(latest)
+	first, last := chrono.Day(r.tally.Earliest), chrono.Day(latest)
 	step := (last-first)/maxDays + 1
 	for day := first + (last-first)%step; day < last; day += step {
-		analysis, err := r.before(ctx, (day+1)*microsPerDay)
+		analysis, err := r.before(ctx, (day+1)*chrono.DayMicros)
 		if err != nil {
 			return nil, err
 		}
-		days = append(days, Day{Date: dateOf(day), Analysis: analysis})
+		days = append(days, Day{Date: chrono.Date(day), Analysis: analysis})
 	}
-	return append(days, Day{Date: dateOf(last), Analysis: now}), nil
+	return append(days, Day{Date: chrono.Date(last), Analysis: now}), nil
 }
 
 // before reads the experiment out from the records before a time.
@@ -131,17 +132,15 @@ func (r *reading) before(ctx context.Context, until int64) (Analysis, error) {
 func (r *reading) steps(ctx context.Context, now Analysis, latest int64) (days []Day, _ error) {
 	const most = 30
 	step := chrono.Stride(time.UnixMicro(r.tally.Earliest), time.UnixMicro(latest), most).Microseconds()
-	for until := r.tally.Earliest - (r.tally.Earliest%step+step)%step + step; until < latest; until += step {
+	for until := (chrono.FloorDiv(r.tally.Earliest, step) + 1) * step; until < latest; until += step {
 		analysis, err := r.before(ctx, until)
 		if err != nil {
 			return nil, err
 		}
-		days = append(days, Day{dateOf(dayOf(until - 1)), time.UnixMicro(until), analysis})
+		days = append(days, Day{chrono.Date(chrono.Day(until - 1)), time.UnixMicro(until), analysis})
 	}
-	return append(days, Day{dateOf(dayOf(latest)), time.UnixMicro(latest), now}), nil
+	return append(days, Day{chrono.Date(chrono.Day(latest)), time.UnixMicro(latest), now}), nil
 }
-
-func dateOf(day int64) string { return time.UnixMicro(day * microsPerDay).UTC().Format(time.DateOnly) }
 
 // analyse gives all but the verdicts.
 func (r *reading) analyse(group string, cells arms) Analysis {
@@ -151,7 +150,7 @@ func (r *reading) analyse(group string, cells arms) Analysis {
 		variant := VariantUnits{Name: e.Variants[v].Name, Share: share}
 		for _, cell := range cells[v] {
 			variant.Units += cell.Units
-			variant.Clusters += int64(oneIf(cell.Cluster != ""))
+			variant.Clusters += int64(branchless.OneIf(cell.Cluster != ""))
 		}
 		a.Variants = append(a.Variants, variant)
 	}

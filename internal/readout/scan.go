@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/splitfold/splitfold/internal/branchless"
 	"github.com/splitfold/splitfold/internal/filter"
 	"github.com/splitfold/splitfold/internal/segment"
 	"github.com/splitfold/splitfold/internal/shard"
@@ -227,17 +228,9 @@ func (s *sieve) keep(batch events, selected []bool) events {
 	n := 0
 	for i, amount := range batch.amounts {
 		s.units[n], s.times[n], s.amounts[n] = batch.units[i], batch.times[i], amount
-		n += int(oneIf(selected[i]) & oneIf(!math.IsNaN(amount)))
+		n += branchless.OneIf(selected[i]) & branchless.OneIf(!math.IsNaN(amount))
 	}
 	return events{s.units[:n], s.times[:n], s.amounts[:n], batch.sorted}
-}
-
-// oneIf compiles to no branch, which would be taken at random.
-func oneIf(condition bool) (one uint64) {
-	if condition {
-		one = 1
-	}
-	return one
 }
 
 // lastSeen notes when an event last came, for this kind of unit.

@@ -6,6 +6,7 @@ import (
 	"math/bits"
 	"slices"
 
+	"github.com/splitfold/splitfold/internal/branchless"
 	"github.com/splitfold/splitfold/internal/monoid"
 	"github.com/splitfold/splitfold/internal/stats"
 )
@@ -103,7 +104,7 @@ func (s *Scan) rank(ctx context.Context, request *Request, answer *Answer) error
 		series := &request.Series[probe.Series]
 		if err := each(series, func(cell span, l *list) {
 			if weight := series.Weights[cell.Phase]; series.Weights == nil || weight > 0 {
-				answer.Histograms[i].add(l.numbers[l.starts[cell.lo]:l.starts[cell.hi]], weight+float64(oneIf(series.Weights == nil)), probe)
+				answer.Histograms[i].add(l.numbers[l.starts[cell.lo]:l.starts[cell.hi]], weight+float64(branchless.OneIf(series.Weights == nil)), probe)
 			}
 		}); err != nil {
 			return err
@@ -135,9 +136,9 @@ func (l *list) below(cell span, threshold float64, buffer *[2][chunkUnits]float6
 	for lo := cell.lo; lo < cell.hi; lo += chunkUnits {
 		n := min(chunkUnits, cell.hi-lo)
 		for i := range n {
-			own, below := l.numbers[l.starts[lo+i]:l.starts[lo+i+1]], uint64(0)
+			own, below := l.numbers[l.starts[lo+i]:l.starts[lo+i+1]], 0
 			for _, x := range own {
-				below += oneIf(x <= threshold)
+				below += branchless.OneIf(x <= threshold)
 			}
 			buffer[0][i], buffer[1][i] = float64(below), float64(len(own))
 		}

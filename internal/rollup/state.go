@@ -6,6 +6,7 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
+	"github.com/splitfold/splitfold/internal/chrono"
 	"github.com/splitfold/splitfold/internal/filter"
 	"github.com/splitfold/splitfold/internal/monoid"
 	"github.com/splitfold/splitfold/internal/segment"
@@ -80,13 +81,7 @@ func (s *state) reads(b *segment.Block) bool {
 }
 
 // number returns the window that holds a time.
-func (s *state) number(time int64) int64 {
-	n := time / s.shape.Length
-	if time%s.shape.Length < 0 {
-		n--
-	}
-	return n
-}
+func (s *state) number(time int64) int64 { return chrono.FloorDiv(time, s.shape.Length) }
 
 // bit maps window numbers to unsigned ones in the same order, and back.
 func bit(number int64) uint64   { return uint64(number) ^ 1<<63 }

@@ -54,7 +54,7 @@ type Block struct {
 	// Units are ordinals of the kind that Filing names. An unfiled block has none.
 	Units []uint32
 	// Hidden lists, in order, rows that are still stored but that no reader may count.
-	Hidden []uint32
+	Hidden RowSet
 	// Band counts from 1 in what Bands returns, and is 0 in a whole block.
 	Band int
 

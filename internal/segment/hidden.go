@@ -10,14 +10,17 @@ import (
 	"github.com/splitfold/splitfold/schemas"
 )
 
-// Hides reports whether a row is among Hidden.
-func (b *Block) Hides(row int) bool {
-	if len(b.Hidden) == 0 {
-		return false
-	}
-	_, found := slices.BinarySearch(b.Hidden, uint32(row))
+// RowSet lists rows in order.
+type RowSet []uint32
+
+// Has reports whether a row is in the set.
+func (s RowSet) Has(row uint32) bool {
+	_, found := slices.BinarySearch(s, row)
 	return found
 }
+
+// Hides reports whether a row is among Hidden.
+func (b *Block) Hides(row int) bool { return len(b.Hidden) > 0 && b.Hidden.Has(uint32(row)) }
 
 // Hiding returns the block with more rows hidden. A sealed one gets another ID.
 func (b *Block) Hiding(rows []uint32) *Block {

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/splitfold/splitfold/internal/bucket"
+	"github.com/splitfold/splitfold/internal/chrono"
 	"github.com/splitfold/splitfold/schemas"
 	"github.com/splitfold/splitfold/sinks/warehouse"
 	tt "github.com/splitfold/splitfold/topics/topicstest"
@@ -19,7 +20,7 @@ func history(days int64) (all []warehouse.Rows) {
 		for range 1500 {
 			batch.Append(schemas.Event, schemas.ByUser, &schemas.Record{
 				ID: fmt.Appendf(nil, "%016x%016x", random.Uint64(), random.Uint64()), UserID: fmt.Append(nil, "user-", random.IntN(1e6)),
-				Name: fmt.Append(nil, "event-", random.IntN(5)), Time: random.Int64N(days * dayMicros),
+				Name: fmt.Append(nil, "event-", random.IntN(5)), Time: random.Int64N(days * chrono.DayMicros),
 				Properties: fmt.Appendf(nil, `{"country":"JP","platform":"ios","page":"/p/%d","position":%d}`, random.IntN(5000), random.IntN(50)),
 			}, schemas.Position{})
 		}

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/splitfold/splitfold/internal/chrono"
 	"github.com/splitfold/splitfold/sinks/warehouse"
 )
 
@@ -71,7 +72,7 @@ func (r *revision) exchange(group int, all ...warehouse.Rows) error {
 // position keeps a writer that was paused from bringing them back.
 func (w *writer) remove(ctx context.Context, table *warehouse.Table, key string, removals warehouse.Removals) error {
 	if date, err := time.Parse(time.DateOnly, strings.TrimPrefix(path.Base(path.Dir(key)), "date=")); err == nil &&
-		!removals.Touch(warehouse.Range{From: date.UnixMicro(), Through: date.UnixMicro() + dayMicros - 1}) {
+		!removals.Touch(warehouse.Range{From: date.UnixMicro(), Through: date.UnixMicro() + chrono.DayMicros - 1}) {
 		return nil
 	}
 	columns := append(slices.Collect(maps.Keys(removals)), table.Order())

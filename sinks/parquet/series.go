@@ -4,8 +4,8 @@ import (
 	"context"
 	"iter"
 	"slices"
-	"time"
 
+	"github.com/splitfold/splitfold/internal/chrono"
 	"github.com/splitfold/splitfold/sinks/warehouse"
 )
 
@@ -15,8 +15,6 @@ const fullBytes, fullGroups = 32 << 20, 2048
 
 // Rows wait in the spill until their series has this many, or this many bytes.
 const groupRows, groupBytes = 4096, 1 << 20
-
-const dayMicros = 24 * 60 * 60 * 1e6
 
 type seriesKey struct {
 	table *warehouse.Table
@@ -40,30 +38,22 @@ type series struct {
 
 func (w *writer) seriesOf(key seriesKey) *series {
 	if w.series[key] == nil {
-		date := time.UnixMicro(key.day * dayMicros).UTC().Format(time.DateOnly)
-		w.series[key] = &series{writer: w, table: key.table, folder: key.table.Name + "/date=" + date}
+		w.series[key] = &series{writer: w, table: key.table, folder: key.table.Name + "/date=" + chrono.Date(key.day)}
 	}
 	return w.series[key]
-}
-
-func dayOf(micros int64) int64 {
-	if micros < 0 {
-		micros -= dayMicros - 1
-	}
-	return micros / dayMicros
 }
 
 func byDay(rows warehouse.Rows) iter.Seq2[int64, warehouse.Rows] {
 	return func(yield func(int64, warehouse.Rows) bool) {
 		times := rows.Of(warehouse.TimeColumn).Ints
-		first := dayOf(times[rows.Picked[0]])
-		if !slices.ContainsFunc(rows.Picked, func(row int32) bool { return dayOf(times[row]) != first }) {
+		first := chrono.Day(times[rows.Picked[0]])
+		if !slices.ContainsFunc(rows.Picked, func(row int32) bool { return chrono.Day(times[row]) != first }) {
 			yield(first, rows)
 			return
 		}
 		order, picked := make([]int64, len(rows.Picked)), make([]int32, len(rows.Picked))
 		for i, row := range rows.Picked {
-			order[i] = dayOf(times[row])<<32 | int64(row)
+			order[i] = chrono.Day(times[row])<<32 | int64(row)
 		}
 		slices.Sort(order)
 		lo := 0

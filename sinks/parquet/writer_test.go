@@ -18,6 +18,7 @@ import (
 	"github.com/apache/arrow/go/v17/parquet/pqarrow"
 
 	"github.com/splitfold/splitfold/internal/bucket"
+	"github.com/splitfold/splitfold/internal/chrono"
 	"github.com/splitfold/splitfold/schemas"
 	"github.com/splitfold/splitfold/sinks/warehouse"
 	tt "github.com/splitfold/splitfold/topics/topicstest"
@@ -170,7 +171,7 @@ func TestShuffledHistoryMakesFewRowGroups(t *testing.T) {
 	last, err := w.Writer.(*writer).open(t.Context(), warehouse.Events, "events/date=1970-01-20/shard-0003-000001.parquet")
 	tt.Check(t, err)
 	defer last.close()
-	if r := last.bounds(0, warehouse.TimeColumn); len(last.footer.RowGroups) != 2 || r.From/dayMicros != 19 || r.Through/dayMicros != 19 {
+	if r := last.bounds(0, warehouse.TimeColumn); len(last.footer.RowGroups) != 2 || r.From/chrono.DayMicros != 19 || r.Through/chrono.DayMicros != 19 {
 		t.Errorf("%d row groups, the first of the times %v", len(last.footer.RowGroups), r)
 	}
 }

@@ -69,7 +69,7 @@ func (d *destination) begin(ctx context.Context) (pgx.Tx, error) {
 }
 
 func (d *destination) Open(ctx context.Context, feed warehouse.Feed) (warehouse.Writer, warehouse.Position, error) {
-	w := &writer{destination: d, feed: feed, unsent: map[*warehouse.Table][]*[]byte{}}
+	w := &writer{destination: d, feed: feed, unsent: map[*warehouse.Table][]*[]byte{}, limit: firstBytes}
 	tx, err := d.begin(ctx)
 	if err != nil {
 		return nil, w.stored, err

@@ -17,9 +17,9 @@ import (
 
 var errOvertaken = errors.New("another process has moved this partition's position")
 
-// sendBytes of rows are sent without waiting for more. Each COPY and each commit costs
-// the server as much as some thousands of rows do.
-const sendBytes = 8 << 20
+// Rows are sent without waiting for more once they take a limit, which doubles from
+// firstBytes to mostBytes. The server so has work at once, and then few COPYs and commits.
+const firstBytes, mostBytes = 1 << 20, 8 << 20
 
 // writer holds one transaction from when a feed's rows are first sent until its commit.
 type writer struct {
@@ -29,8 +29,8 @@ type writer struct {
 	tx      pgx.Tx
 	cleared bool
 	// unsent has rows in COPY's format, which take size bytes.
-	unsent map[*warehouse.Table][]*[]byte
-	size   int
+	unsent      map[*warehouse.Table][]*[]byte
+	size, limit int
 }
 
 // pieceBytes is the room of a buffer. It takes rows until most of that is used.
@@ -64,10 +64,11 @@ func (w *writer) Write(ctx context.Context, all []warehouse.Rows) (bool, error) 
 	switch {
 	case w.feed.Table != nil:
 		return true, w.merge(ctx)
-	case w.size >= sendBytes && w.cleared:
-		return false, w.send(ctx)
+	case w.size < w.limit:
+		return false, nil
 	}
-	return w.size >= sendBytes, nil
+	w.limit = min(2*w.limit, mostBytes)
+	return !w.cleared, w.send(ctx)
 }
 
 // send copies the events and exposures that are unsent.
