@@ -12,6 +12,8 @@ import (
 	"path/filepath"
 	"runtime/debug"
 	"strconv"
+	"strings"
+	"sync/atomic"
 
 	"github.com/twmb/franz-go/pkg/kfake"
 
@@ -26,6 +28,12 @@ type Broker struct {
 	cluster *kfake.Cluster
 	logins  logins
 	prefix  string
+	data    string
+	log     *slog.Logger
+	// complaint is the library's last about rewriting a log.
+	complaint atomic.Pointer[string]
+	// compacted is the size of the tables after their last compaction. Only Trim uses it.
+	compacted int64
 }
 
 // Start opens or creates the broker in a folder, which the caller has locked.
@@ -35,7 +43,7 @@ func Start(ctx context.Context, dir, listen, prefix string, log *slog.Logger) (*
 	if err != nil || !address.IP.IsLoopback() {
 		return nil, fmt.Errorf("the embedded broker listens only on loopback, not on %q; use --brokers to serve other machines", listen)
 	}
-	b := &Broker{prefix: prefix}
+	b := &Broker{prefix: prefix, data: filepath.Join(dir, "data"), log: log}
 	if b.logins, err = loadLogins(dir, prefix); err != nil {
 		return nil, err
 	}
@@ -43,16 +51,15 @@ func Start(ctx context.Context, dir, listen, prefix string, log *slog.Logger) (*
 	if err != nil {
 		return nil, fmt.Errorf("the embedded broker cannot listen (choose another --kafka-listen): %w", err)
 	}
-	data := filepath.Join(dir, "data")
-	if err = tidy(data, func() (*kfake.Cluster, error) { return b.open(data, log, closedListener{}) }); err == nil {
-		b.cluster, err = b.open(data, log, listener)
+	if err = b.tidy(func() (*kfake.Cluster, error) { return b.open(closedListener{}) }); err == nil {
+		b.cluster, err = b.open(listener)
 	}
 	if err != nil {
 		_ = listener.Close()
 		return nil, fmt.Errorf("opening the embedded broker in %s: %w", dir, err)
 	}
 	debug.FreeOSMemory() // Opening reads every log whole.
-	b.Address = listener.Addr().String()
+	b.Address, b.compacted = listener.Addr().String(), b.tableBytes()
 	if err := b.advertiseLikeKafka(ctx); err != nil {
 		b.Close()
 		return nil, fmt.Errorf("reaching the embedded broker: %w", err)
@@ -60,11 +67,11 @@ func Start(ctx context.Context, dir, listen, prefix string, log *slog.Logger) (*
 	return b, nil
 }
 
-func (b *Broker) open(data string, log *slog.Logger, listener net.Listener) (*kfake.Cluster, error) {
+func (b *Broker) open(listener net.Listener) (*kfake.Cluster, error) {
 	return kfake.NewCluster(
-		kfake.NumBrokers(1), kfake.ClusterID("splitfold"), kfake.WithLogger(logger{log}),
+		kfake.NumBrokers(1), kfake.ClusterID("splitfold"), kfake.WithLogger(logger{b}),
 		kfake.ListenFn(func(_, _ string) (net.Listener, error) { return listener, nil }),
-		kfake.DataDir(data),
+		kfake.DataDir(b.data),
 		// Positions in the bucket refer to offsets here. A power cut that took
 		// back an offset would have new records skipped as replays.
 		kfake.SyncWrites(),
@@ -91,10 +98,13 @@ func (b *Broker) Settings() topics.Settings {
 // Close stops the broker and saves its state.
 func (b *Broker) Close() { b.cluster.Close() }
 
-type logger struct{ log *slog.Logger }
+type logger struct{ *Broker }
 
 func (l logger) Logf(level kfake.LogLevel, format string, args ...any) {
 	if level <= kfake.LogLevelWarn {
+		if strings.HasPrefix(format, "rebuildSegments") {
+			l.complaint.Store(new(fmt.Sprintf(format, args...)))
+		}
 		l.log.Warn("embedded broker: " + fmt.Sprintf(format, args...))
 	}
 }

@@ -83,7 +83,7 @@ func TestACrashDuringCompactionLosesNothing(t *testing.T) {
 	put(t, c, c.GatherTable, "a=1", "b=1")
 	dir = killed(t, dir)
 	crash := errors.New("killed with the old files deleted and the new ones unwritten")
-	err := tidy(filepath.Join(dir, "data"), func() (*kfake.Cluster, error) {
+	err := (&Broker{data: filepath.Join(dir, "data")}).tidy(func() (*kfake.Cluster, error) {
 		files, _ := filepath.Glob(filepath.Join(dir, "data", "partitions", "*gather-table*", "*"))
 		if len(files) == 0 {
 			t.Fatal("the table has no files")

@@ -1,7 +1,6 @@
 package embedded
 
 import (
-	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -11,47 +10,64 @@ import (
 	"github.com/splitfold/splitfold/internal/durable"
 )
 
+// The folders of the broker's logs, of a whole copy of them, and of one that is being made or removed.
+const logsFolder, copyFolder, scratchFolder = "partitions", "partitions.backup", "partitions.scratch"
+
 // tidy opens, compacts and closes the broker before it serves. Closing also
 // rewrites its log of commits, whose torn end would hide every later commit.
-//
-// Compaction deletes a partition's files before it writes the new ones. So it
-// runs behind a copy made of hard links, which a crash leaves to be restored.
-func tidy(data string, open func() (*kfake.Cluster, error)) error {
-	logs := filepath.Join(data, "partitions")
-	backup, scratch := logs+".backup", logs+".scratch"
-	if err := errors.Join(os.RemoveAll(scratch), durable.MkdirAll(data)); err != nil {
-		return err
-	}
-	if _, err := os.Stat(backup); err == nil {
+func (b *Broker) tidy(open func() (*kfake.Cluster, error)) error {
+	data := b.data
+	logs := filepath.Join(data, logsFolder)
+	if hasCopy(data) {
 		if err := os.RemoveAll(logs); err != nil {
 			return err
 		}
-		if err := rename(backup, logs); err != nil {
+		if err := rename(filepath.Join(data, copyFolder), logs); err != nil {
 			return err
 		}
 	}
 	if err := durable.MkdirAll(logs); err != nil {
 		return err
 	}
+	return behindCopy(data, func() error {
+		cluster, err := open()
+		if err != nil {
+			return err
+		}
+		defer cluster.Close()
+		return b.compact(cluster)
+	})
+}
+
+// behindCopy guards a compaction, which deletes a partition's files before it writes the
+// new ones. It runs behind a copy made of hard links, which a crash leaves to be restored.
+// Nothing else may write meanwhile.
+func behindCopy(data string, compact func() error) error {
+	logs, scratch := filepath.Join(data, logsFolder), filepath.Join(data, scratchFolder)
+	if err := os.RemoveAll(scratch); err != nil {
+		return err
+	}
 	if err := linkTree(logs, scratch); err != nil {
 		return err
 	}
-	if err := rename(scratch, backup); err != nil {
+	if err := rename(scratch, filepath.Join(data, copyFolder)); err != nil {
 		return err
 	}
-	cluster, err := open()
-	if err != nil {
+	if err := compact(); err != nil {
 		return err
 	}
-	cluster.Compact()
-	cluster.Close()
 	if err := syncFolders(logs); err != nil {
 		return err
 	}
-	if err := rename(backup, scratch); err != nil {
+	if err := rename(filepath.Join(data, copyFolder), scratch); err != nil {
 		return err
 	}
 	return os.RemoveAll(scratch)
+}
+
+func hasCopy(data string) bool {
+	_, err := os.Stat(filepath.Join(data, copyFolder))
+	return err == nil
 }
 
 func rename(from, to string) error {
