@@ -87,6 +87,11 @@ bench: bench-files
 bench-files: $(KAFKA)
 	go run ./bench/files $(BENCH_FLAGS)
 
+.PHONY: bench-growth
+bench: bench-growth
+bench-growth:
+	go run ./bench/growth $(BENCH_FLAGS)
+
 .PHONY: bench-recovery
 bench: bench-recovery
 bench-recovery: $(KAFKA) $(SEAWEEDFS)

@@ -138,6 +138,8 @@ type Sweep struct {
 	// IdleBefore expires the profiles of units that have had no record since then,
 	// in microseconds. Zero expires none.
 	IdleBefore int64 `json:"idle_before,omitempty"`
+	// DropBefore drops the events from before then, in microseconds. Zero drops none.
+	DropBefore int64 `json:"drop_before,omitempty"`
 	// UploadsBefore drops the unfinished uploads that sort before it.
 	UploadsBefore string `json:"uploads_before"`
 }

@@ -1,6 +1,8 @@
 package systemtest
 
 import (
+	"bytes"
+	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -25,13 +27,17 @@ import (
 func TestStorageKeepsItsContract(t *testing.T) {
 	t.Run("folder", func(t *testing.T) { storageContract(t, t.TempDir()) })
 	t.Run("s3", func(t *testing.T) {
-		for _, variable := range harness.S3Env() {
-			name, text, _ := strings.Cut(variable, "=")
-			t.Setenv(name, text)
-		}
+		logInToS3(t)
 		s3, prefix := needS3(t)
 		storageContract(t, s3.URL(prefix))
 	})
+}
+
+func logInToS3(t *testing.T) {
+	for _, variable := range harness.S3Env() {
+		name, text, _ := strings.Cut(variable, "=")
+		t.Setenv(name, text)
+	}
 }
 
 // oneWinner races writers, each of which writes a text of its own, and reads who won.
@@ -114,6 +120,37 @@ func storageContract(t *testing.T, location string) {
 	}
 	if _, err := bucket.SwapBytes(ctx, store, "f/date=1/00", []byte("back"), versions[0]); !errors.Is(err, bucket.ErrChanged) {
 		t.Errorf("replacing what was deleted: %v", err)
+	}
+}
+
+func TestWhatS3HasAcknowledgedOutlivesAKill(t *testing.T) {
+	needFullSuite(t)
+	logInToS3(t)
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	s3, err := harness.NewS3(t.TempDir())
+	check(t, err)
+	check(t, s3.Start(ctx))
+	defer func() { check(t, s3.Kill()) }()
+	b, err := bucket.Open(s3.URL("durable"), t.TempDir())
+	check(t, err)
+	contents := map[string][]byte{"small": []byte("text"), "large": bytes.Repeat([]byte("0123456789"), 1<<20)}
+	for key, content := range contents {
+		check(t, b.Create(ctx, key, bucket.Bytes(content)))
+	}
+	check(t, s3.Kill())
+	check(t, s3.Start(ctx))
+	for key, content := range contents {
+		check(t, harness.Until(ctx, func() error {
+			got, err := bucket.ReadAll(ctx, b, key)
+			if errors.Is(err, fs.ErrNotExist) || (err == nil && !bytes.Equal(got, content)) {
+				t.Fatalf("%s has %d bytes of %d: %v", key, len(got), len(content), err)
+			}
+			return err
+		}))
+		if err := b.Create(ctx, key, bucket.Bytes(nil)); !errors.Is(err, fs.ErrExist) {
+			t.Errorf("creating %s again: %v", key, err)
+		}
 	}
 }
 

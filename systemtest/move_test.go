@@ -173,7 +173,9 @@ func (h *history) answers() oracle.Figures {
 		ask(http.MethodPost, "/druid/v2", `{"queryType":"groupBy","dataSource":"`+source+`","granularity":"day","intervals":["2000/2100"],"dimensions":[`+by+
 			`],"aggregations":[{"type":"count","name":"n"},{"type":"doubleSum","name":"sum","fieldName":"revenue"}]}`)
 	}
-	maps.DeleteFunc(all, func(path string, _ any) bool { return strings.HasSuffix(path, "/as_of") || strings.HasSuffix(path, "/bytes_read") })
+	maps.DeleteFunc(all, func(path string, _ any) bool {
+		return strings.HasSuffix(path, "/as_of") || strings.HasSuffix(path, "/bytes_read")
+	})
 	all["history"], all["definitions"], all["stored"] = h.run("history"), h.run("get"), *h.status().Stored
 	for name, read := range h.destinations() {
 		for _, table := range []string{"assignments", "definitions"} {

@@ -17,6 +17,7 @@ import (
 	"github.com/splitfold/splitfold/internal/pipeline"
 	"github.com/splitfold/splitfold/internal/reach"
 	"github.com/splitfold/splitfold/internal/readout"
+	"github.com/splitfold/splitfold/internal/segment"
 	"github.com/splitfold/splitfold/internal/serving"
 	"github.com/splitfold/splitfold/processors/definitions"
 )
@@ -68,7 +69,8 @@ func classify(err error) *Error {
 	switch {
 	case errors.Is(err, catalog.ErrInvalid), errors.Is(err, pipeline.ErrUnreadable), errors.Is(err, serving.ErrInvalid):
 		return badRequest("%v", err)
-	case errors.Is(err, readout.ErrInvalid), errors.Is(err, datasource.ErrInvalid), errors.Is(err, imports.ErrInvalid):
+	case errors.Is(err, readout.ErrInvalid), errors.Is(err, datasource.ErrInvalid), errors.Is(err, imports.ErrInvalid),
+		errors.Is(err, segment.ErrDropped), errors.Is(err, segment.ErrCacheFull):
 		return badRequest("%v", err)
 	case errors.Is(err, deadletters.ErrInvalid), errors.Is(err, pipeline.ErrInvalid), errors.Is(err, reach.ErrInvalid):
 		return badRequest("%v", err)

@@ -79,6 +79,14 @@ type Object struct {
 	Checksum string `json:"checksum"`
 }
 
+// Horizon returns the time before which some shard has dropped events, or 0.
+func (c *Contents) Horizon() (horizon int64) {
+	for _, s := range c.Shards {
+		horizon = max(horizon, s.Progress.Horizon)
+	}
+	return horizon
+}
+
 // Size returns the bytes of all objects.
 func (c *Contents) Size() (size int64) {
 	for _, o := range c.Objects {

@@ -37,6 +37,9 @@ func (s *Site) Lay(ctx context.Context, m *Move, a *Archive, seed uint64) error 
 			return err
 		}
 	}
+	if err := s.layTopic(ctx, a, c.GatherTable, func(r *kgo.Record) (int32, error) { return c.PartitionOf(c.Partials, []byte(windowOf(r.Key))), nil }); err != nil {
+		return err
+	}
 	if err := s.layAssignments(ctx, a, m.Origin); err != nil {
 		return err
 	}
@@ -148,7 +151,7 @@ func (s *Site) layShards(ctx context.Context, m *Move, a *Archive, seed uint64) 
 	}
 	for number, stored := range shards {
 		state := segments.State{Progress: stored.Progress, Files: stored.Files, Rollups: rollup.Checkpoint{Plan: a.Plan, Afresh: true}}
-		state.Progress.Offset = 1
+		state.Progress.Offset, state.Progress.Horizon = 1, a.Horizon()
 		for kind, topic := range s.Cluster.Inputs() {
 			if s.Cluster.Layouts[topic].ID != a.Inputs[kind].TopicID {
 				state.Progress.Sources[kind] = nil

@@ -1,6 +1,7 @@
 package backup
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"path"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/splitfold/splitfold/internal/chrono"
 	"github.com/splitfold/splitfold/internal/sticky"
 	"github.com/splitfold/splitfold/internal/wire"
 	"github.com/splitfold/splitfold/sinks/segments"
@@ -43,11 +45,24 @@ func (s *Site) takeSharded(ctx context.Context, still *Still, a *Archive) error 
 	if err := s.takeAssignments(ctx, a, still.ends); err != nil {
 		return err
 	}
+	// The windows that are older than some of their rows cannot be folded again.
+	if horizon := a.Horizon(); horizon != 0 {
+		if err := s.takeTopic(ctx, a, s.Cluster.GatherTable, still.ends, func(r *kgo.Record) bool {
+			window := windowOf(r.Key)
+			start, err := chrono.ParseTime(path.Base(window), time.UTC)
+			return err != nil || chrono.Micros(start) < horizon
+		}); err != nil {
+			return err
+		}
+	}
 	if err := s.checkStill(ctx, still); err != nil {
 		return err
 	}
 	return a.finish(ctx)
 }
+
+// windowOf returns the key of the window that an entry of gather's table belongs to.
+func windowOf(entry []byte) string { return string(entry[:max(0, bytes.LastIndexByte(entry, '/'))]) }
 
 func (s *Site) takeObjects(ctx context.Context, a *Archive) error {
 	keys, err := s.Bucket.List(ctx, "")

@@ -94,6 +94,9 @@ func withServerFlags(command *cobra.Command, run func(*cobra.Command, []string, 
 		config.ProfileIdle, err = schemas.Duration(text).Parse()
 		return err
 	})
+	flags.Func("on-demand-after", "keep no local copy of rows past an age, by `DATASOURCE=AGE,...` such as events=30d", config.OnDemandAfter.Add)
+	flags.Int64Var(&config.OnDemandCache, "on-demand-cache", config.OnDemandCache, "the `bytes` of local disk for such rows")
+	flags.Func("drop-after", "delete rows past an age for good, by `DATASOURCE=AGE,...` (default: never)", config.DropAfter.Add)
 	flags.StringSliceVar(&allowed, "webhook-allow", nil, "let webhooks reach the private addresses in `CIDR,...`")
 	flags.DurationVar(&config.QueryTimeout, "query-timeout", config.QueryTimeout, "the longest that a query may run")
 	flags.Int64Var(&config.QueryMemory, "query-memory", config.QueryMemory, "the `bytes` that one query may use, and half of what all may")

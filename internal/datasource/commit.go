@@ -79,7 +79,7 @@ func (s *Store) Commit(ctx context.Context, name string, commit *Commit) (outcom
 		listed := slices.ContainsFunc(v.Segments, func(e entry) bool { return slices.Contains(commit.Segments, e.Name) })
 		known := slices.ContainsFunc(v.Imports, func(i Import) bool { return i.Fingerprint == commit.Fingerprint })
 		if outcome = (Outcome{Repeated: listed || (known && !commit.Replace)}); !outcome.Repeated {
-			return v.with(commit, &outcome)
+			return v.with(ctx, commit, &outcome)
 		}
 		for i := 0; !listed && i < len(commit.Segments); i++ {
 			c.remove(commit.Segments[i])
@@ -96,7 +96,7 @@ func (s *Store) Commit(ctx context.Context, name string, commit *Commit) (outcom
 	return outcome, err
 }
 
-func (v *version) with(commit *Commit, outcome *Outcome) (*manifest, error) {
+func (v *version) with(ctx context.Context, commit *Commit, outcome *Outcome) (*manifest, error) {
 	var replaced []chrono.Interval
 	if commit.Replace {
 		replaced = commit.Covers
@@ -106,7 +106,11 @@ func (v *version) with(commit *Commit, outcome *Outcome) (*manifest, error) {
 		before := v.tables[i]
 		if gone := chrono.Clip(replaced, before.Span); len(gone) > 0 {
 			e.Replaced = chrono.Condense(slices.Concat(e.Replaced, gone))
-			hidden := len(without(v.files[i].Blocks[0], e.Replaced).Hidden)
+			after, err := tableOf(ctx, v.files[i], e.Replaced)
+			if err != nil {
+				return nil, err
+			}
+			hidden := len(after.Hidden)
 			if outcome.Replaced += hidden - len(before.Hidden); hidden == len(before.Times) {
 				continue
 			}
@@ -178,7 +182,9 @@ func (c *chain) change(ctx context.Context, edit func(*version) (*manifest, erro
 		if err != nil || m == c.current.manifest {
 			return err
 		}
-		m.Number = c.current.Number + 1
+		if m.Number = c.current.Number + 1; len(c.current.Segments) > 0 {
+			m.Horizon = max(m.Horizon, c.current.Horizon)
+		}
 		next, err := c.load(ctx, m)
 		if err != nil {
 			return err

@@ -1,6 +1,7 @@
 package datasource
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -95,8 +96,10 @@ func (s *Store) compact(ctx context.Context, name string, c *chain, v *version) 
 		return false, nil
 	}
 	var blocks []*segment.Block
+	pins := segment.Pins{Force: true}
+	defer pins.Release()
 	for _, i := range chosen {
-		if err := v.files[i].Verify(); err != nil {
+		if err := cmp.Or(pins.Add(ctx, v.files[i].Blocks[0]), v.files[i].Verify()); err != nil {
 			return false, err
 		}
 		blocks = append(blocks, without(v.files[i].Blocks[0], v.Segments[i].Replaced))

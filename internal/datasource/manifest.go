@@ -27,6 +27,8 @@ type manifest struct {
 	Schema   druid.Schema `json:"schema"`
 	Segments []entry      `json:"segments"`
 	Imports  []Import     `json:"imports"`
+	// Horizon, unless it is 0, is the microsecond before which rows have been dropped.
+	Horizon int64 `json:"horizon,omitempty"`
 }
 
 type entry struct {

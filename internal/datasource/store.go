@@ -25,6 +25,9 @@ var (
 
 // Store is safe for concurrent use, from any number of processes.
 type Store struct {
+	// OnDemand is set before the first call, if at all.
+	OnDemand OnDemand
+
 	bucket bucket.Bucket
 	// changed wakes Maintain.
 	changed chan struct{}
@@ -40,8 +43,10 @@ func NewStore(b bucket.Bucket) *Store {
 
 // chain is one datasource in this process.
 type chain struct {
-	bucket bucket.Bucket
-	folder folder
+	bucket   bucket.Bucket
+	folder   folder
+	name     string
+	onDemand OnDemand
 
 	mu      sync.Mutex
 	current *version
@@ -62,7 +67,7 @@ func (s *Store) chain(ctx context.Context, name string, create bool) (*chain, er
 	if c != nil || CheckName(name) != nil {
 		return c, nil
 	}
-	c = &chain{bucket: s.bucket, folder: folderOf(name), current: &version{manifest: new(manifest)}}
+	c = &chain{bucket: s.bucket, folder: folderOf(name), name: name, onDemand: s.OnDemand, current: &version{manifest: new(manifest)}}
 	if m, err := c.folder.newest(ctx, s.bucket, c.current.manifest); err != nil || (m.Number == 0 && !create) {
 		return nil, err
 	}
@@ -108,13 +113,19 @@ func (s *Store) hold(ctx context.Context, name string) (*version, error) {
 	}
 	for _, f := range c.current.files {
 		f.Hold()
+		c.shelve(f)
 	}
 	return c.current, nil
 }
 
 // Read implements query.Source. It fails if a file was damaged while it was being read.
 func (v *version) Read(ctx context.Context, need *query.Need, use func(context.Context, []*query.Table) error) error {
-	err := v.tables.Read(ctx, need, use)
+	var pins segment.Pins
+	defer pins.Release()
+	tables, err := v.within(ctx, need, &pins)
+	if err == nil {
+		err = tables.Read(ctx, need, use)
+	}
 	for i := 0; err == nil && i < len(v.files); i++ {
 		err = v.files[i].Check()
 	}
@@ -167,7 +178,14 @@ func (c *chain) load(ctx context.Context, m *manifest) (*version, error) {
 				return nil, err
 			}
 		}
-		v.files, v.tables = append(v.files, f), append(v.tables, query.TableOf(without(f.Blocks[0], e.Replaced), nil))
+		v.files = append(v.files, f)
+		t, err := tableOf(ctx, f, e.Replaced)
+		if err != nil {
+			v.release()
+			return nil, err
+		}
+		v.tables = append(v.tables, t)
+		c.shelve(f)
 	}
 	return v, nil
 }
@@ -193,6 +211,17 @@ func (c *chain) openFile(ctx context.Context, name string) (f *segment.File, err
 		return nil, fmt.Errorf("segment %s: %w", name, err)
 	}
 	return f, nil
+}
+
+// tableOf returns a segment's rows, less those that were replaced.
+func tableOf(ctx context.Context, f *segment.File, replaced []chrono.Interval) (*query.Table, error) {
+	if len(replaced) > 0 {
+		if err := f.Pin(ctx, true); err != nil {
+			return nil, err
+		}
+		defer f.Unpin()
+	}
+	return query.TableOf(without(f.Blocks[0], replaced), nil), nil
 }
 
 func without(b *segment.Block, replaced []chrono.Interval) *segment.Block {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/splitfold/splitfold/internal/query"
+	"github.com/splitfold/splitfold/internal/segment"
 )
 
 // Error is a refusal in Druid's terms.
@@ -42,7 +43,9 @@ func Classify(err error) *Error {
 		return e
 	}
 	switch {
-	case errors.Is(err, query.ErrLimit):
+	case errors.Is(err, segment.ErrDropped):
+		return Classify(Invalid("%v", err))
+	case errors.Is(err, query.ErrLimit), errors.Is(err, segment.ErrCacheFull):
 		return tooLarge(err.Error())
 	case errors.Is(err, query.ErrCapacity):
 		return &Error{429, "Query capacity exceeded", exceptions + "QueryCapacityExceededException", err.Error()}

@@ -133,7 +133,7 @@ func (c *call) selectionOrAll() query.Selection {
 	if c.get("intervals").present() {
 		return c.selection()
 	}
-	return query.Selection{Intervals: []chrono.Interval{chrono.Eternity()}, Filter: c.parseFilter(c.get("filter"))}
+	return query.Selection{Intervals: []chrono.Interval{chrono.Eternity()}, Unbounded: true, Filter: c.parseFilter(c.get("filter"))}
 }
 
 // newGrouping reads what timeseries, topN and groupBy share.

@@ -166,6 +166,8 @@ type Keeper struct {
 	*Pipeline
 	// Idle is how long a profile outlasts its unit's last record. Zero is for good.
 	Idle time.Duration
+	// DropAfter is the age past which events are dropped. Zero is never.
+	DropAfter time.Duration
 	// Leads reports whether this process is the one to act.
 	Leads func() bool
 }
@@ -176,6 +178,9 @@ func (k *Keeper) Run(ctx context.Context) error {
 	interval, swept := time.Hour, time.Now()
 	if k.Idle > 0 {
 		interval, swept = min(k.Idle/10, interval), time.Time{}
+	}
+	if k.DropAfter > 0 {
+		swept = time.Time{}
 	}
 	ticker := time.NewTicker(time.Second)
 	defer ticker.Stop()
@@ -207,9 +212,12 @@ func (k *Keeper) sweep(ctx context.Context, now time.Time) error {
 	if k.Idle > 0 {
 		sweep.IdleBefore = now.Add(-k.Idle).UnixMicro()
 	}
+	if k.DropAfter > 0 {
+		sweep.DropBefore = Horizon(now.Add(-k.DropAfter), k.Definitions.Current().Plan().Rollups)
+	}
 	// A unit whose record is still on its way is not idle.
 	if err := k.drain(ctx, c.Intake, c.Inputs()...); err != nil {
 		return err
 	}
-	return c.Send(ctx, c.Controls(c.Batches, schemas.Control{Sweep: &sweep})...)
+	return c.Send(ctx, c.Controls(c.Batches, schemas.Control{Sweep: &sweep, HandOff: sweep.DropBefore != 0})...)
 }

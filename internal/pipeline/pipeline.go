@@ -40,7 +40,7 @@ type Pipeline struct {
 // Change edits the catalog, and returns once the edit is in force: records
 // that are sent afterwards meet it in every shard.
 func (p *Pipeline) Change(ctx context.Context, actor string, edit catalog.Edit) (int64, []catalog.Change, error) {
-	revision, changes, err := p.Definitions.Change(ctx, actor, edit)
+	revision, changes, err := p.Definitions.Change(ctx, actor, p.whole(ctx, edit))
 	if err == nil {
 		err = p.announce(ctx, false)
 	}

@@ -30,7 +30,9 @@ type Page struct {
 // The names of the lists that are not audiences.
 const (
 	// Listed is the users that definitions name.
-	Listed       = "\x00listed"
+	Listed = "\x00listed"
+	// Dropped is the units that had events which have been dropped.
+	Dropped      = "\x00dropped"
 	stagedPrefix = "\x01"
 )
 

@@ -76,7 +76,7 @@ func (r *Run) describe(ctx context.Context, source Source, intervals []chrono.In
 		return nil
 	}
 	// Sketches and arms are not asked for: what they hold is known without them.
-	if err := p.over(ctx, source, &Need{Intervals: intervals}); err != nil {
+	if err := p.over(ctx, source, &Need{Intervals: intervals, Unbounded: true}); err != nil {
 		return nil, err
 	}
 	share := &Share{Columns: map[string]Column{}, Span: p.span}

@@ -9,6 +9,8 @@ import (
 
 // Selection says which rows a query is about.
 type Selection struct {
+	// Unbounded is as in Need.
+	Unbounded bool
 	// Intervals are condensed.
 	Intervals []chrono.Interval
 	// Filter is nil for all rows. Tests that are pointers are made on whole columns.
@@ -19,7 +21,7 @@ func (s *Selection) need(selecting, others []string) *Need {
 	if s.Filter != nil {
 		selecting = s.Filter.Fields(slices.Clone(selecting))
 	}
-	return &Need{Fields: slices.Concat([]string{TimeField}, selecting, others), Selecting: selecting, Filter: s.Filter, Intervals: s.Intervals}
+	return &Need{Fields: slices.Concat([]string{TimeField}, selecting, others), Selecting: selecting, Filter: s.Filter, Intervals: s.Intervals, Unbounded: s.Unbounded}
 }
 
 // selector finds a table's selected rows.

@@ -40,6 +40,14 @@ type Shards struct {
 func (s *Shards) Read(ctx context.Context, need *Need, use func(context.Context, []*Table) error) error {
 	attributed := s.Kind == schemas.Event && readsArms(need.Fields)
 	return s.Each(ctx, func(ctx context.Context, snapshot *shard.Snapshot) error {
+		var from, to int64
+		if s.Kind == schemas.Event {
+			from, to = need.Range(snapshot.Horizon)
+		}
+		snapshot, err := snapshot.Events(ctx, from, to)
+		if err != nil {
+			return err
+		}
 		attribution := sync.OnceValue(func() rollup.Attribution {
 			return rollup.Attribute(snapshot, s.Anonymous, func(experiment string) bool {
 				// An event that loses its arms gets the missing one, which must then fail too.

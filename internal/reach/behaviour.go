@@ -1,6 +1,8 @@
 package reach
 
 import (
+	"math"
+
 	"github.com/splitfold/splitfold/internal/bitset"
 	"github.com/splitfold/splitfold/internal/filter"
 	"github.com/splitfold/splitfold/internal/segment"
@@ -20,6 +22,17 @@ func (f behaviour) from() int64 {
 		return schemas.Earliest
 	}
 	return f.now - f.Window
+}
+
+// eventsFrom returns the time from which some facts read events.
+func eventsFrom(facts []filter.Fact, now int64) int64 {
+	from := int64(math.MaxInt64)
+	for _, fact := range facts {
+		if fact.Kind != filter.InAudience && fact.Kind != filter.Exposed {
+			from = min(from, behaviour{Fact: fact, now: now}.from())
+		}
+	}
+	return from
 }
 
 // counts returns the test of a block's rows, or nil if none of them can count.

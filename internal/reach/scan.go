@@ -2,6 +2,7 @@ package reach
 
 import (
 	"context"
+	"math"
 	"slices"
 	"strings"
 	"sync"
@@ -35,6 +36,10 @@ type scan struct {
 
 // Scan evaluates the query on one shard.
 func (p *Plan) Scan(ctx context.Context, snapshot *shard.Snapshot) (*Tally, error) {
+	snapshot, err := snapshot.Events(ctx, eventsFrom(p.facts, p.Now), math.MaxInt64)
+	if err != nil {
+		return nil, err
+	}
 	s := &scan{Plan: p, Work: works.Get().(*profile.Work), snapshot: snapshot, behaviours: map[filter.Fact]bitset.Pages{}}
 	defer works.Put(s.Work)
 	s.Bytes = 0

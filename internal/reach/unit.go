@@ -1,7 +1,9 @@
 package reach
 
 import (
+	"context"
 	"encoding/json"
+	"math"
 	"slices"
 
 	"github.com/splitfold/splitfold/internal/bitset"
@@ -40,6 +42,11 @@ type Profile struct {
 
 // NeedsRows reports whether Answer reads a snapshot's blocks.
 func (q *Question) NeedsRows() bool { return needRows(q.Facts) }
+
+// Reach returns a snapshot with the events that Answer needs.
+func (q *Question) Reach(ctx context.Context, snapshot *shard.Snapshot) (*shard.Snapshot, error) {
+	return snapshot.Events(ctx, eventsFrom(q.Facts, q.Now), math.MaxInt64)
+}
 
 // Answer reads the unit's shard.
 func (q *Question) Answer(snapshot *shard.Snapshot) *Answer {

@@ -19,9 +19,10 @@ import (
 type Scan struct {
 	*Query
 	*program
-	snapshot *shard.Snapshot
-	kind     schemas.UnitKind
-	frame    *segment.Frame
+	// snapshot is the part of whole that the query needs.
+	whole, snapshot *shard.Snapshot
+	kind            schemas.UnitKind
+	frame           *segment.Frame
 
 	// start and end bound the exposures that count, and end the events too.
 	start, end int64
@@ -34,7 +35,7 @@ type Scan struct {
 // NewScan reads nothing yet.
 func (q *Query) NewScan(snapshot *shard.Snapshot) *Scan {
 	return &Scan{
-		Query: q, program: q.compile(), snapshot: snapshot, kind: q.Experiment.UnitKind(), frame: segment.NewFrame(&snapshot.Units),
+		Query: q, program: q.compile(), whole: snapshot, snapshot: snapshot, kind: q.Experiment.UnitKind(), frame: segment.NewFrame(&snapshot.Units),
 		start: q.Experiment.Start.Micros(schemas.Earliest), values: map[int]perUnit{}, lists: map[int]*list{},
 	}
 }
@@ -44,6 +45,9 @@ func (s *Scan) Answer(ctx context.Context, request *Request) (answer *Answer, er
 	if end := min(request.Until, s.Experiment.End.Micros(schemas.Latest)); s.roll == nil || end != s.end {
 		s.forget()
 		s.end = end
+		if s.snapshot, err = s.whole.Events(ctx, s.eventsFrom(), end); err != nil {
+			return nil, err
+		}
 		if s.roll, err = s.enrol(ctx); err != nil {
 			return nil, err
 		}
@@ -61,6 +65,26 @@ func (s *Scan) Answer(ctx context.Context, request *Request) (answer *Answer, er
 		err = s.rank(ctx, request, answer)
 	}
 	return answer, err
+}
+
+// eventsFrom returns a time before which no event counts.
+func (s *Scan) eventsFrom() int64 {
+	first, back := int64(math.MaxInt64), int64(0)
+	for _, b := range s.whole.Blocks {
+		if s.exposes(b) && b.MaxTime >= s.start && len(b.Hidden) < b.Len() {
+			first = min(first, max(b.MinTime, s.start))
+		}
+	}
+	if s.Entry != nil {
+		first = s.start // Its units would be missing too.
+	}
+	for _, m := range s.measures {
+		if m.before {
+			back = max(back, m.length)
+		}
+		back = max(back, -m.from)
+	}
+	return first - back
 }
 
 func (s *Scan) forget() {

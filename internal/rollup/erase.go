@@ -16,7 +16,10 @@ func (f *Folder) forget(step shard.Step) {
 			}
 		}
 	}
-	for _, b := range step.Blocks {
+	if step.Hidden[schemas.UserUnit] == nil && step.Hidden[schemas.AnonymousUnit] == nil {
+		return
+	}
+	for b := range step.All() {
 		erased := step.Hidden[b.Filing.Unit()]
 		for row := 0; erased != nil && row < b.Len(); row++ {
 			if !erased.Has(b.Units[row]) {

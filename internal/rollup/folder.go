@@ -29,7 +29,8 @@ type Folder struct {
 	snapshot *shard.Snapshot
 	pass     pass
 
-	round int
+	horizon int64
+	round   int
 	// settled is an offset before which every change has been published, and
 	// settling the one that will be when no window is due.
 	settled, settling int64
@@ -82,7 +83,7 @@ func (p *Primer) Prime(snapshot *shard.Snapshot) {
 // Folder is NewFolder. It uses the primer up.
 func (p *Primer) Folder(shardNumber int, checkpoint Checkpoint, snapshot *shard.Snapshot) (*Folder, error) {
 	p.Prime(snapshot)
-	f := &Folder{shard: shardNumber, plan: checkpoint.Plan, exposures: p.exposures, settling: snapshot.Offset}
+	f := &Folder{shard: shardNumber, plan: checkpoint.Plan, exposures: p.exposures, settling: snapshot.Offset, horizon: snapshot.Horizon}
 	f.exposures.setAnonymous(f.plan.Anonymous)
 	f.look(snapshot)
 	for _, definition := range withBuiltIn(f.plan) {
@@ -91,7 +92,7 @@ func (p *Primer) Folder(shardNumber int, checkpoint Checkpoint, snapshot *shard.
 			return nil, err
 		}
 		if checkpoint.Afresh {
-			s.oweAll(snapshot.Blocks)
+			s.oweAll(snapshot)
 			s.due, s.owed = s.owed, s.due
 		}
 	}
@@ -105,7 +106,7 @@ func (p *Primer) Folder(shardNumber int, checkpoint Checkpoint, snapshot *shard.
 			return nil, fmt.Errorf("the owed windows of %s: %w", owed.Rollup.Name, err)
 		}
 	}
-	return f, nil
+	return f, snapshot.Err()
 }
 
 func withBuiltIn(plan schemas.Plan) []schemas.PlannedRollup {
@@ -121,7 +122,7 @@ func (f *Folder) stateOf(definition schemas.PlannedRollup) (s *state, isNew bool
 		return f.states[i], false, nil
 	}
 	if s, err = newState(definition); err == nil {
-		f.states = append(f.states, s)
+		s.horizon, f.states = f.horizon, append(f.states, s)
 	}
 	return s, true, err
 }
@@ -170,7 +171,7 @@ func (f *Folder) Absorb(step shard.Step, plans []schemas.Plan) error {
 		}
 	}
 	if f.exposures.changes.earliest != math.MaxInt64 {
-		for _, b := range step.Blocks {
+		for b := range step.Each(f.exposures.changes.earliest, math.MaxInt64) {
 			if b.Kind == schemas.Event {
 				f.creditLate(b, step.Fresh)
 			}
@@ -184,7 +185,12 @@ func (f *Folder) Absorb(step shard.Step, plans []schemas.Plan) error {
 			}
 		}
 	}
-	return nil
+	// Rows that came before the horizon moved are thus still folded.
+	f.horizon = step.Horizon
+	for _, s := range f.states {
+		s.horizon = f.horizon
+	}
+	return step.Err()
 }
 
 func (f *Folder) follow(plan schemas.Plan) error {
@@ -196,7 +202,7 @@ func (f *Folder) follow(plan schemas.Plan) error {
 	for _, s := range f.states {
 		if !s.retired && !slices.ContainsFunc(definitions, s.is) {
 			s.retired = true
-			s.oweAll(f.snapshot.Blocks)
+			s.oweAll(f.snapshot)
 		}
 	}
 	for _, definition := range definitions {
@@ -205,7 +211,7 @@ func (f *Folder) follow(plan schemas.Plan) error {
 			return err
 		}
 		if isNew || (reattributed && s.attributed) {
-			s.oweAll(f.snapshot.Blocks)
+			s.oweAll(f.snapshot)
 		}
 	}
 	return nil

@@ -39,7 +39,7 @@ func (f *Folder) Settled() int64 {
 }
 
 // Refold folds a bounded number of owed windows from the store, oldest debts
-// first.
+// first. If the snapshot then has an Err, the Folder must be given up.
 func (f *Folder) Refold() {
 	f.Settled()
 	i := slices.IndexFunc(f.states, func(s *state) bool { return !s.due.IsEmpty() })
@@ -54,11 +54,13 @@ func (f *Folder) Refold() {
 		}
 	}
 	windows := s.takeDue(blocks)
-	for _, b := range blocks {
-		f.pass.start(s, b)
-		f.refoldBlock(s, b, windows)
+	for b := range f.snapshot.Each(windows[0].number*s.shape.Length, (windows[len(windows)-1].number+1)*s.shape.Length) {
+		if s.reads(b) && !s.retired {
+			f.pass.start(s, b)
+			f.refoldBlock(s, b, windows)
+			f.pass.flush()
+		}
 	}
-	f.pass.flush()
 }
 
 // takeDue makes the next due windows hot and empty, and returns them in order.

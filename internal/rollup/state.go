@@ -10,6 +10,7 @@ import (
 	"github.com/splitfold/splitfold/internal/filter"
 	"github.com/splitfold/splitfold/internal/monoid"
 	"github.com/splitfold/splitfold/internal/segment"
+	"github.com/splitfold/splitfold/internal/shard"
 	"github.com/splitfold/splitfold/schemas"
 )
 
@@ -26,6 +27,10 @@ type state struct {
 	// retired is set for a definition that was replaced or deleted. Its windows
 	// fold to nothing.
 	retired bool
+
+	// horizon, unless it is 0, is the time before which rows may be gone. Windows that begin
+	// before it stay as they were published, but for those that were owed already.
+	horizon int64
 
 	// hot holds the windows that are in memory and take rows as they come.
 	hot map[int64]*window
@@ -87,8 +92,13 @@ func (s *state) number(time int64) int64 { return chrono.FloorDiv(time, s.shape.
 func bit(number int64) uint64   { return uint64(number) ^ 1<<63 }
 func numberOf(bit uint64) int64 { return int64(bit ^ 1<<63) }
 
+func (s *state) frozen(number int64) bool { return s.horizon != 0 && number*s.shape.Length < s.horizon }
+
 // owe notes that a window must be folded again.
 func (s *state) owe(number int64) {
+	if s.frozen(number) {
+		return
+	}
 	if w := s.hot[number]; w != nil {
 		delete(s.hot, number)
 		if w.whole || len(w.changed) > 0 {
@@ -99,8 +109,8 @@ func (s *state) owe(number int64) {
 }
 
 // oweAll owes every window that has rows.
-func (s *state) oweAll(blocks []*segment.Block) {
-	for _, b := range blocks {
+func (s *state) oweAll(snapshot *shard.Snapshot) {
+	for b := range snapshot.All() {
 		if !s.reads(b) {
 			continue
 		}
@@ -131,7 +141,9 @@ func (l *locator) move(s *state, time int64) (number int64) {
 func (l *locator) hotOrOwe(s *state, time int64) *window {
 	if !l.holds(time) {
 		number := l.move(s, time)
-		if l.window = s.hot[number]; l.window == nil {
+		if l.window = s.hot[number]; s.frozen(number) {
+			l.window = nil
+		} else if l.window == nil {
 			s.owed.Add(bit(number))
 		}
 	}

@@ -58,6 +58,7 @@ type Block struct {
 	// Band counts from 1 in what Bands returns, and is 0 in a whole block.
 	Band int
 
+	file       *File // of a sealed block
 	fixed      [fixedColumns]column
 	properties map[string]*column
 	texts      [textColumns]intern.List // in an open block

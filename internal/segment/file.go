@@ -17,13 +17,19 @@ type File struct {
 	Name   string
 	Blocks []*Block
 
-	file    *os.File
 	mapping wire.Mapping
 	holders atomic.Int64
 	// gone is called after the last release.
 	gone atomic.Pointer[func()]
 
-	mu       sync.Mutex
+	// origin is set once the file is fetched on demand, and fetching held while it is.
+	origin   atomic.Pointer[Origin]
+	fetching sync.Mutex
+
+	mu sync.Mutex
+	// file is nil while there is no local copy, which pins keep from happening.
+	file     *os.File
+	pins     int
 	verified fs.FileInfo
 }
 
@@ -47,6 +53,7 @@ func Open(name string, file *os.File, units *Units) (_ *File, err error) {
 	}
 	opening := openings.Add(1)
 	for i, b := range f.Blocks {
+		b.file = f
 		b.ID, b.byUnit = fmt.Sprintf("%d#%d", opening, i), sync.OnceValue(b.orderByUnit)
 	}
 	f.Shed()
@@ -63,6 +70,9 @@ func (f *File) Hold() { f.holders.Add(1) }
 func (f *File) Release() {
 	if f.holders.Add(-1) > 0 {
 		return
+	}
+	if o := f.origin.Load(); o != nil {
+		o.Cache.remove(f)
 	}
 	if f.mapping != nil {
 		f.mapping.Close()
@@ -90,7 +100,12 @@ func (f *File) Check() error { return f.check(false) }
 func (f *File) Verify() error { return f.check(true) }
 
 func (f *File) check(always bool) (err error) {
-	now, err := f.file.Stat()
+	file := f.pinIfPresent()
+	if file == nil {
+		return nil // It is verified when it is fetched.
+	}
+	defer f.unpin(false)
+	now, err := file.Stat()
 	if err != nil {
 		return err
 	}

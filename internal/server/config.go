@@ -74,6 +74,9 @@ type Config struct {
 	WatchInterval time.Duration
 	// ProfileIdle is how long a profile outlasts its unit's last record. Zero is for good.
 	ProfileIdle time.Duration
+	// OnDemandAfter and DropAfter are the rules of docs/retention.md, and OnDemandCache is in bytes.
+	OnDemandAfter, DropAfter Ages
+	OnDemandCache            int64
 	// WebhookAllow lists the private addresses that webhooks may reach.
 	WebhookAllow []netip.Prefix
 	// The limits on Druid's queries. QueryMemory and QueryCache are in bytes.
@@ -95,7 +98,8 @@ func DefaultConfig() Config {
 		Roles: Roles(), Prefix: topics.DefaultPrefix, HandOffBytes: 16 << 20, HandOffAge: 10 * time.Minute,
 		MaxRequests: 16384, RequestMemory: 512 << 20,
 		AssignTimeout: 750 * time.Millisecond, WatchInterval: 5 * time.Second,
-		QueryTimeout: time.Minute, QueryMemory: 1 << 30, QueryCache: 64 << 20, QueryGroups: 5_000_000,
+		OnDemandCache: 10 << 30,
+		QueryTimeout:  time.Minute, QueryMemory: 1 << 30, QueryCache: 64 << 20, QueryGroups: 5_000_000,
 	}
 }
 
@@ -134,6 +138,8 @@ func (c *Config) check() error {
 		return errors.New("--assign-timeout and --watch-interval must be above zero")
 	case c.QueryTimeout <= 0 || c.QueryMemory < 1<<20 || c.QueryMemory > 4<<30 || c.QueryGroups < 1 || c.QueryCache < 0:
 		return errors.New("--query-timeout and --query-groups must be above zero, --query-memory 1 MiB to 4 GiB, and --query-cache not negative")
+	case c.OnDemandCache < 1:
+		return errors.New("--on-demand-cache must be above zero")
 	case c.ProfileIdle != 0 && c.ProfileIdle < time.Second:
 		return errors.New("--profile-idle must be a second or more")
 	case c.IdentitySecret != "" && len(c.IdentitySecret) < 16:

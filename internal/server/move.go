@@ -65,6 +65,8 @@ func (s *server) restore(ctx context.Context, archive *backup.Archive, shards in
 		err = s.checkWarehouses(ctx, func(owner string) error {
 			if id, _, _ := strings.Cut(owner, "@"); id != archive.Installation {
 				return errForeign
+			} else if archive.Horizon() != 0 {
+				return errOnlyCopy
 			} else if !options.RebuildWarehouse {
 				return errors.New("it holds this installation's rows; choose another, or give --rebuild-warehouse to have it emptied and filled from the backup")
 			}
@@ -84,6 +86,7 @@ func (s *server) restore(ctx context.Context, archive *backup.Archive, shards in
 
 var (
 	errForeign  = errors.New("it was written by another installation; choose another")
+	errOnlyCopy = errors.New("it has events that --drop-after has removed from the shards, so it cannot be filled anew; keep it as an archive, and choose another")
 	errRestored = errors.New("this backup has been restored here already, and servers may have changed it since; " +
 		"start one, or choose another --bucket or --data")
 )
@@ -118,7 +121,7 @@ func Reshard(ctx context.Context, config Config, log *slog.Logger, shards int, o
 		case i == nil || i.Origin != m.Origin:
 			if archive, err = s.site().OpenReshard(ctx); err == nil {
 				s.installation = &installation{ID: archive.Installation, Origin: archive.Origin}
-				err = s.checkOwnWarehouses(ctx)
+				err = s.checkOwnWarehouses(ctx, archive.Contents)
 			}
 		}
 		if err != nil {
@@ -137,10 +140,10 @@ func (s *server) beginReshard(ctx context.Context, shards int) (*backup.Move, *b
 	} else if slices.Contains(sinks, s.cluster.Postgres) && !s.cluster.HasPostgres {
 		return nil, nil, errors.New("the installation has a warehouse in PostgreSQL, which must be filled anew; give --postgres as for the server")
 	}
-	if err := s.checkOwnWarehouses(ctx); err != nil {
-		return nil, nil, err
-	}
 	still, err := s.drain(ctx)
+	if err == nil {
+		err = s.checkOwnWarehouses(ctx, &still.Contents)
+	}
 	if err != nil {
 		return nil, nil, err
 	}
@@ -152,10 +155,12 @@ func (s *server) beginReshard(ctx context.Context, shards int) (*backup.Move, *b
 	return m, archive, err
 }
 
-func (s *server) checkOwnWarehouses(ctx context.Context) error {
+func (s *server) checkOwnWarehouses(ctx context.Context, contents *backup.Contents) error {
 	return s.checkWarehouses(ctx, func(owner string) error {
 		if owner != s.installation.name() {
 			return errForeign
+		} else if contents.Horizon() != 0 {
+			return errOnlyCopy
 		}
 		return nil
 	})

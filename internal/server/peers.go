@@ -10,6 +10,7 @@ import (
 	"github.com/splitfold/splitfold/internal/query"
 	"github.com/splitfold/splitfold/internal/reach"
 	"github.com/splitfold/splitfold/internal/readout"
+	"github.com/splitfold/splitfold/internal/segment"
 )
 
 // advertised returns the URL at which other processes reach this one. One that listens
@@ -35,7 +36,8 @@ func (c *Config) advertised(ctx context.Context, scheme string, listening net.TC
 
 func (s *server) newNode(ctx context.Context) (*peers.Node, error) {
 	secret, err := sharedSecret(ctx, s.bucket, "peers.secret")
-	return peers.NewNode(s.contact, secret, s.config.PeerTLS, query.ErrLimit, query.ErrCapacity, reach.ErrInvalid, readout.ErrInvalid), err
+	return peers.NewNode(s.contact, secret, s.config.PeerTLS, query.ErrLimit, query.ErrCapacity, reach.ErrInvalid, readout.ErrInvalid,
+		segment.ErrDropped, segment.ErrCacheFull), err
 }
 
 // ownersOf finds the members of a group that has a partition for each shard.

@@ -21,13 +21,16 @@ import (
 	"github.com/splitfold/splitfold/internal/certs"
 	"github.com/splitfold/splitfold/internal/console/session"
 	"github.com/splitfold/splitfold/internal/datadir"
+	"github.com/splitfold/splitfold/internal/datasource"
 	"github.com/splitfold/splitfold/internal/deadletters"
 	"github.com/splitfold/splitfold/internal/imports"
 	"github.com/splitfold/splitfold/internal/keys"
 	"github.com/splitfold/splitfold/internal/overview"
 	"github.com/splitfold/splitfold/internal/peers"
 	"github.com/splitfold/splitfold/internal/pipeline"
+	"github.com/splitfold/splitfold/internal/segment"
 	"github.com/splitfold/splitfold/internal/serving"
+	"github.com/splitfold/splitfold/internal/shard"
 	"github.com/splitfold/splitfold/internal/shards"
 	"github.com/splitfold/splitfold/internal/watch"
 	"github.com/splitfold/splitfold/internal/webhook"
@@ -37,6 +40,7 @@ import (
 	"github.com/splitfold/splitfold/processors/fold"
 	"github.com/splitfold/splitfold/processors/gather"
 	"github.com/splitfold/splitfold/processors/intake"
+	"github.com/splitfold/splitfold/schemas"
 	"github.com/splitfold/splitfold/topics"
 	"github.com/splitfold/splitfold/topics/embedded"
 )
@@ -194,8 +198,10 @@ func (s *server) assemble(ctx context.Context) (err error) {
 	if s.node, err = s.newNode(ctx); err != nil {
 		return err
 	}
+	fetched := &segment.Cache{Limit: s.config.OnDemandCache}
 	s.fold = fold.New(fold.Config{
-		Cluster: s.cluster, Bucket: s.bucket, Log: s.log, Seed: s.installation.seed(),
+		OnDemand: shard.OnDemand{After: s.config.OnDemandAfter[schemas.Event.String()], Cache: fetched},
+		Cluster:  s.cluster, Bucket: s.bucket, Log: s.log, Seed: s.installation.seed(),
 		HandOffBytes: s.config.HandOffBytes, HandOffAge: s.config.HandOffAge, Standby: s.config.Standby,
 	})
 	owners := s.ownersOf(s.cluster.Fold, "shard", s.fold.Holds)
@@ -205,6 +211,7 @@ func (s *server) assemble(ctx context.Context) (err error) {
 	}
 	s.gather = &gather.Gather{Cluster: s.cluster, Log: s.log, Dir: filepath.Join(s.installation.cache(s.dir.Join("cache")), "gather")}
 	s.analytics = s.newAnalytics(owners)
+	s.analytics.Imported.OnDemand = datasource.OnDemand{After: s.config.OnDemandAfter, Cache: fetched}
 	s.imports = s.newImports()
 	secret, err := sharedSecret(ctx, s.bucket, "webhook.secret")
 	if err != nil {
@@ -279,6 +286,9 @@ func (s *server) startServices(ctx context.Context) {
 		return nil
 	})
 	start(RoleAPI, "the overview", s.overview.Run)
+	if config.has(RoleAPI) {
+		s.services.startAside(ctx, "dropping imported rows", s.dropImported)
+	}
 	start(RoleAPI, "imports", s.recoverImports)
 	if config.Standby {
 		s.services.startAside(ctx, "standby", s.fold.Standby)
@@ -293,7 +303,7 @@ func (s *server) startServices(ctx context.Context) {
 		s.services.startAside(ctx, "watching experiments", watcher.Run)
 		s.services.startAside(ctx, "webhooks", watcher.Notify)
 	}
-	start(RoleFold, "expiry", (&pipeline.Keeper{Pipeline: s.pipeline, Idle: config.ProfileIdle, Leads: watcher.Leads}).Run)
+	start(RoleFold, "expiry", (&pipeline.Keeper{Pipeline: s.pipeline, Idle: config.ProfileIdle, DropAfter: config.DropAfter[schemas.Event.String()], Leads: watcher.Leads}).Run)
 	start(RoleAssignments, "assignments", func(ctx context.Context) error { return assignments.Run(ctx, cluster, log) })
 	start(RoleAPI, "the view of assignments", s.serving.Proposer.Run)
 	start(RoleAPI, "probing assignments", s.serving.Proposer.Probe)

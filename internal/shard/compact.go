@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/splitfold/splitfold/internal/segment"
+	"github.com/splitfold/splitfold/schemas"
 )
 
 const (
@@ -20,7 +21,7 @@ const (
 )
 
 // Compaction replaces some segments of one time chunk by one, with indexes and
-// without the rows of erased users.
+// without the rows of erased users or those that are dropped.
 type Compaction struct {
 	// Old lists the segments that are replaced, and after Write, New their successor.
 	// That has no name if no row is left.
@@ -35,6 +36,8 @@ type Compaction struct {
 	// erased finds the rows to leave out, which are those of the graves before purged.
 	erased *search
 	purged int
+	// dropped is Progress's.
+	dropped int64
 }
 
 // Compactable returns the segments that are worth merging next, if any.
@@ -86,9 +89,11 @@ func likeSized(segments []File) (run []File) {
 func (s *Store) PlanCompaction(now time.Time) *Compaction {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	c := &Compaction{Old: Compactable(s.files, now), units: s.current().Units}
+	c := &Compaction{Old: Compactable(s.files, now), units: s.current().Units, dropped: s.progress.Dropped}
 	if purge := s.nextPurge(); purge != nil {
 		c.Old = purge
+	} else if drop := s.nextDrop(); drop != nil {
+		c.Old = drop
 	} else if len(c.Old) == 0 {
 		return nil
 	}
@@ -108,9 +113,18 @@ func (c *Compaction) replaces(name string) bool {
 
 // Write stores the merged segment. It may run beside anything else.
 func (c *Compaction) Write(ctx context.Context, storage Storage) error {
-	chunk := c.Old[0]
+	chunk, pins := c.Old[0], segment.Pins{Force: true}
+	if chunk.Kind == schemas.Event && c.dropped != 0 && chunk.End <= c.dropped {
+		return nil
+	}
+	defer pins.Release()
+	for _, f := range c.inputs {
+		if err := pins.Add(ctx, f.Blocks[0]); err != nil {
+			return err
+		}
+	}
 	draft, err := segment.Compact(c.inputs, func(f *segment.File) []*segment.Block {
-		blocks, _ := hiding(f.Blocks, c.erased.rows)
+		blocks, _ := hiding(f.Blocks, func(b *segment.Block) []uint32 { return append(c.erased.rows(b), c.expired(b)...) })
 		return blocks
 	}, chunk.Start, chunk.End)
 	if draft == nil {

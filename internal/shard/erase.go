@@ -260,7 +260,7 @@ func (s *Store) Erase(e schemas.Erasure) *schemas.Erasure {
 	q, found := newSearch(s.seed, []grave{g}), map[*segment.Block][]uint32{}
 	var aliases [schemas.UnitKinds]bitset.Pages
 	e.From = math.MaxInt64
-	for _, b := range snapshot.Blocks {
+	for b := range snapshot.All() {
 		found[b] = q.rows(b)
 		for _, row := range found[b] {
 			s.erased[b.Filing.Unit()].Add(b.Units[row])
@@ -275,7 +275,10 @@ func (s *Store) Erase(e schemas.Erasure) *schemas.Erasure {
 	if s.bury(user, g, func(b *segment.Block) []uint32 { return found[b] }); aliases[schemas.AnonymousUnit] != nil {
 		s.deactivate(&aliases)
 	}
-	if e.From == math.MaxInt64 {
+	if known && snapshot.Horizon != 0 {
+		e.From = schemas.Earliest // The warehouse has rows that the shard has dropped.
+	}
+	if e.From == math.MaxInt64 || s.Err() != nil {
 		return nil
 	}
 	return &e

@@ -64,11 +64,13 @@ func Load(ctx context.Context, storage Storage, files []File, progress Progress,
 	return r.Store, nil
 }
 
-// loadOrder puts the units first, by ordinal. An erasure lists their files out of turn.
+// loadOrder puts the units first, by ordinal, and segments last. An erasure lists files of units out of turn.
 func loadOrder(files []File) []File {
 	place := func(f File) int {
-		if f.Type != UnitsFile {
+		if f.Type == SegmentFile {
 			return math.MaxInt
+		} else if f.Type != UnitsFile {
+			return math.MaxInt - 1
 		}
 		return f.From[0] + f.From[1]
 	}

@@ -173,6 +173,7 @@ func (s *Store) Install(h *HandOff) {
 	defer s.mu.Unlock()
 	maps.Copy(s.veils, veils)
 	s.yard.saved, s.savedOffset = len(h.graves), h.Progress.Offset
+	s.progress.Dropped = h.Progress.Dropped
 	s.ids.Install(h.ids)
 	s.sealed = slices.Concat(s.sealed, h.sealed)
 	s.files, s.savedUnits, s.frozen, s.snapshot = h.Files, h.unitCounts(), nil, nil

@@ -1,6 +1,7 @@
 package shard
 
 import (
+	"math"
 	"slices"
 	"time"
 
@@ -40,10 +41,13 @@ func (s *Store) ReadProfiles(use func(*Snapshot) error) error {
 
 // applyProfiles takes the rows that Apply has numbered into the profiles.
 func (s *Store) applyProfiles(b *schemas.Batch, rows []int, arrived time.Time) error {
+	horizon := s.progress.Horizon // Only a writer changes it.
 	for k, i := range rows {
 		profiles := &s.profiles[b.Filings[i].Unit()]
 		if b.Kinds[i] != schemas.Profile {
-			profiles.Activate(s.ordinals[k])
+			if profiles.Activate(s.ordinals[k]); horizon != 0 && b.Times[i] < horizon && b.Kinds[i] == schemas.Event {
+				s.remember(b.Filings[i].Unit(), s.ordinals[k])
+			}
 		} else if err := profiles.Change(s.ordinals[k], arrived, b.Properties.At(i)); err != nil {
 			return err
 		}
@@ -112,7 +116,7 @@ func (s *Store) Follow(plan *schemas.AudiencePlan, owns func(user string) bool, 
 		case reset.Where == "":
 			profiles.Move(profile.Staged(reset.Upload, reset.Name), reset.Name)
 		default:
-			if err := s.Read(func(snapshot *Snapshot) error {
+			if err := s.read(true, func(snapshot *Snapshot) error {
 				taken, err := members(snapshot, reset)
 				profiles.Put(reset.Name, taken)
 				return err
@@ -132,19 +136,22 @@ func (s *Store) setAudiences(revision int64) {
 	s.snapshot = nil
 }
 
-// Sweep drops abandoned uploads, and expires idle profiles.
+// Sweep drops abandoned uploads and old events, and expires idle profiles.
 func (s *Store) Sweep(sweep *schemas.Sweep) error {
 	s.writing.Lock()
 	defer s.writing.Unlock()
 	s.profiles[schemas.UserUnit].DropUploads(sweep.UploadsBefore)
-	if sweep.IdleBefore == 0 {
-		return nil
+	if err := s.drop(sweep.DropBefore); err != nil || sweep.IdleBefore == 0 {
+		return err
 	}
 	return s.Read(func(snapshot *Snapshot) error {
 		for kind := range schemas.UnitKinds {
 			idle := s.profiles[kind].Idle(time.UnixMicro(sweep.IdleBefore))
-			for _, b := range snapshot.Blocks {
-				if idle == nil || b.Filing.Unit() != kind {
+			if idle == nil {
+				continue
+			}
+			for b := range snapshot.Each(sweep.IdleBefore, math.MaxInt64) {
+				if b.Filing.Unit() != kind {
 					continue
 				}
 				for row, end := b.Between(sweep.IdleBefore, schemas.Latest); row < end; row++ {
@@ -152,6 +159,9 @@ func (s *Store) Sweep(sweep *schemas.Sweep) error {
 						idle.Remove(b.Units[row])
 					}
 				}
+			}
+			if err := s.Err(); err != nil {
+				return err
 			}
 			s.profiles[kind].Expire(idle)
 		}

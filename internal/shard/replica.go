@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/splitfold/splitfold/internal/bitset"
 	"github.com/splitfold/splitfold/internal/idset"
 	"github.com/splitfold/splitfold/internal/segment"
 	"github.com/splitfold/splitfold/internal/wire"
@@ -20,11 +21,13 @@ type Replica struct {
 	// Store is as Load would return it, after a CatchUp that succeeded. Once anything is
 	// applied to it, the Replica is used up. The caller closes it.
 	Store *Store
+	// OnDemand, if it is to be set, is set before the first CatchUp.
+	OnDemand *OnDemand
 
 	// read holds the type of each file of units, graves and segments that the store has.
 	read map[string]string
-	// unseen holds the segments whose rows have yet to be searched and made active.
-	unseen   []*segment.File
+	// active holds the units with rows that the profiles have yet to be told of.
+	active   [schemas.UnitKinds]bitset.Pages
 	profiles [schemas.UnitKinds][]File
 	// whole says that the last CatchUp succeeded.
 	whole bool
@@ -42,7 +45,9 @@ func (r *Replica) Is(files []File) bool { return r.whole && slices.Equal(files, 
 // restart puts an empty store in place of the one there is.
 func (r *Replica) restart() {
 	r.Store.Close()
+	onDemand := r.OnDemand
 	*r = *NewReplica(r.Store.seed)
+	r.OnDemand = onDemand
 }
 
 // CatchUp brings the store to a hand-off. If a file could not be had, the next call goes on
@@ -73,8 +78,9 @@ func (r *Replica) leadsTo(files []File) bool {
 
 func (r *Replica) load(ctx context.Context, storage Storage, files []File, progress Progress) error {
 	s := r.Store
+	s.onDemand, s.storage = r.OnDemand, storage
 	for _, file := range loadOrder(files) {
-		if err := r.loadFile(ctx, storage, file); err != nil {
+		if err := r.loadFile(ctx, storage, file, progress.Purged); err != nil {
 			return &fs.PathError{Op: "loading", Path: file.Name, Err: err}
 		} else if err := ctx.Err(); err != nil {
 			return err
@@ -84,7 +90,6 @@ func (r *Replica) load(ctx context.Context, storage Storage, files []File, progr
 		return fmt.Errorf("%w: the manifest counts erasures that its files lack", wire.ErrCorrupt)
 	}
 	r.dropSegmentsBut(files)
-	maps.Copy(s.veils, s.veilsFor(r.unseen, progress.Purged))
 	if err := r.loadProfiles(ctx, storage, files); err != nil {
 		return fmt.Errorf("loading profiles: %w", err)
 	}
@@ -94,7 +99,7 @@ func (r *Replica) load(ctx context.Context, storage Storage, files []File, progr
 	return r.loadIDs(ctx, storage, files)
 }
 
-func (r *Replica) loadFile(ctx context.Context, storage Storage, file File) (err error) {
+func (r *Replica) loadFile(ctx context.Context, storage Storage, file File, purged int) (err error) {
 	s := r.Store
 	switch {
 	case r.read[file.Name] != "", file.Type == ProfilesFile, file.Type == IDsFile:
@@ -104,9 +109,9 @@ func (r *Replica) loadFile(ctx context.Context, storage Storage, file File) (err
 	case file.Type == GravesFile:
 		err = readFiles(ctx, storage, []File{file}, func(contents [][]byte) error { return s.yard.read(contents[0]) })
 	case file.Type == SegmentFile:
-		before := len(s.sealed)
-		err = s.loadSegment(ctx, storage, file.Name)
-		r.unseen = append(r.unseen, s.sealed[before:]...)
+		if err = s.loadSegment(ctx, storage, file.Name); err == nil {
+			r.search(s.sealed[len(s.sealed)-1], min(purged, len(s.yard.graves)))
+		}
 	default:
 		err = fmt.Errorf("this release does not know files of type %q", file.Type)
 	}
@@ -129,7 +134,7 @@ func (r *Replica) dropSegmentsBut(files []File) {
 			f.Release()
 		}
 	}
-	s.sealed, r.unseen = slices.DeleteFunc(slices.Clone(s.sealed), gone), slices.DeleteFunc(r.unseen, gone)
+	s.sealed = slices.DeleteFunc(slices.Clone(s.sealed), gone)
 }
 
 func (r *Replica) loadProfiles(ctx context.Context, storage Storage, files []File) error {
@@ -149,18 +154,30 @@ func (r *Replica) loadProfiles(ctx context.Context, storage Storage, files []Fil
 	return nil
 }
 
-func (r *Replica) activate() {
-	for _, f := range r.unseen {
-		for _, b := range r.Store.blocksOf(f) {
-			for row, unit := range b.Units {
-				if !b.Hides(row) {
-					r.Store.profiles[b.Filing.Unit()].Activate(unit)
-				}
+// search reads all that a load needs of a segment, whose copy may then go.
+func (r *Replica) search(f *segment.File, purged int) {
+	s := r.Store
+	maps.Copy(s.veils, s.veilsFor([]*segment.File{f}, purged))
+	for _, b := range s.blocksOf(f) {
+		active := &r.active[b.Filing.Unit()]
+		for row, unit := range b.Units {
+			if !b.Hides(row) {
+				active.Add(unit)
 			}
 		}
-		f.Shed()
 	}
-	r.unseen = nil
+	f.Shed()
+	s.shelve(f)
+}
+
+func (r *Replica) activate() {
+	for kind, units := range r.active {
+		for unit := range units.All {
+			r.Store.profiles[kind].Activate(unit)
+		}
+	}
+	clear(r.active[:])
+	r.Store.Shelve()
 }
 
 func (r *Replica) loadIDs(ctx context.Context, storage Storage, files []File) error {

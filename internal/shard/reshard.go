@@ -74,6 +74,7 @@ func joinProgress(from []Stored) (Progress, error) {
 		if p.Audiences != joined.Audiences {
 			return joined, errors.New("the shards follow different plans of audiences")
 		}
+		joined.Horizon, joined.Dropped = max(joined.Horizon, p.Horizon), max(joined.Dropped, p.Dropped)
 		if p.Clock.After(joined.Clock) {
 			joined.Clock = p.Clock
 		}

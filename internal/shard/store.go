@@ -5,6 +5,7 @@
 package shard
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -39,6 +40,10 @@ type Progress struct {
 	Audiences int64 `json:"audiences,omitempty"`
 	// Purged counts the erasures, from the first, of which no segment has a row left.
 	Purged int `json:"purged,omitempty"`
+	// Horizon, unless it is 0, is the time before which events count as dropped. Those before
+	// Dropped may be deleted too, since no window that is owed needs them.
+	Horizon int64 `json:"horizon,omitempty"`
+	Dropped int64 `json:"dropped,omitempty"`
 }
 
 // Source is the last position taken from one partition of a public topic.
@@ -53,6 +58,10 @@ type Source struct {
 // of Apply and one of Advance.
 type Store struct {
 	seed uint64
+	// onDemand is nil if every segment has a local copy. broken is why a fetch from storage failed.
+	onDemand *OnDemand
+	storage  Storage
+	broken   atomic.Pointer[error]
 
 	// writing is held by whatever changes the store, and mu only while that shows
 	// to readers. The profiles have locks of their own.
@@ -112,6 +121,9 @@ func (s *Store) hasRoom(bytes int) bool {
 func (s *Store) Apply(offset int64, arrived time.Time, b *schemas.Batch) (kept []int, err error) {
 	s.writing.Lock()
 	defer s.writing.Unlock()
+	if err := s.Err(); err != nil {
+		return nil, err
+	}
 	if kept, err = s.applyRows(offset, arrived, b); err == nil {
 		err = s.applyProfiles(b, kept, arrived)
 	}
@@ -267,15 +279,18 @@ func (s *Store) OpenSize() int {
 // Snapshot is a shard as of one offset. It is immutable.
 type Snapshot struct {
 	Offset int64
-	// Blocks are in no particular order, and none is empty.
+	// Blocks are in no particular order, and none is empty. The rows of events are read by way of Events.
 	Blocks []*segment.Block
 	Units  segment.Units
 	// Erased counts the user ids among Units that were erased.
 	Erased int
 	// Audiences is the revision of the last plan that the profiles follow, or Moving.
 	Audiences int64
+	// Horizon is Progress's.
+	Horizon int64
 
 	store *Store
+	pins  *segment.Pins
 }
 
 // ErrClosed reports a store that has been given up.
@@ -283,7 +298,10 @@ var ErrClosed = errors.New("the shard is closed")
 
 // Read calls use with the shard as it is now. Nothing that points into the
 // snapshot may outlive the call.
-func (s *Store) Read(use func(*Snapshot) error) error {
+func (s *Store) Read(use func(*Snapshot) error) error { return s.read(false, use) }
+
+// read with force is for the shard's own work, which a full cache must not refuse.
+func (s *Store) read(force bool, use func(*Snapshot) error) error {
 	s.mu.Lock()
 	if s.closed {
 		s.mu.Unlock()
@@ -294,7 +312,9 @@ func (s *Store) Read(use func(*Snapshot) error) error {
 	s.mu.Unlock()
 	defer s.readers.Done()
 	defer release(files)
-	if err := check(files); err != nil {
+	snapshot, unpin := snapshot.pinning(force)
+	defer unpin()
+	if err := cmp.Or(s.Err(), check(files)); err != nil {
 		return err
 	}
 	if err := use(snapshot); err != nil {
@@ -320,7 +340,7 @@ func check(files []*segment.File) error {
 }
 
 // Check fails if a segment of the last Step has been damaged.
-func (s *Store) Check() error { return check(s.stepped) }
+func (s *Store) Check() error { return cmp.Or(s.Err(), check(s.stepped)) }
 
 // Verify reads every segment against its checksum.
 func (s *Store) Verify(ctx context.Context) error {
@@ -352,7 +372,10 @@ func (s *Store) current() *Snapshot {
 }
 
 func (s *Store) bare() *Snapshot {
-	return &Snapshot{Offset: s.progress.Offset, Units: segment.Units{s.units[0].List, s.units[1].List}, Erased: s.yard.dead, Audiences: s.audiences.Load(), store: s}
+	return &Snapshot{
+		Offset: s.progress.Offset, Units: segment.Units{s.units[0].List, s.units[1].List}, Erased: s.yard.dead, Audiences: s.audiences.Load(),
+		Horizon: s.progress.Horizon, store: s,
+	}
 }
 
 // Step is a snapshot, and which of its rows came since the previous Step.

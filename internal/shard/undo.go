@@ -37,7 +37,10 @@ func (s *Store) Undo(id string) (*schemas.Undo, error) {
 	q, found := newSearch(s.seed, []grave{g}), map[*segment.Block][]uint32{}
 	undo := &schemas.Undo{Import: id, From: math.MaxInt64, Through: math.MinInt64}
 	var units [schemas.UnitKinds]bitset.Pages
-	for _, b := range snapshot.Blocks {
+	if snapshot.Horizon != 0 { // The warehouse has rows that the shard has dropped.
+		undo.From, undo.Through = schemas.Earliest, snapshot.Horizon
+	}
+	for b := range snapshot.All() {
 		found[b] = q.rows(b)
 		for _, row := range found[b] {
 			s.erased[b.Filing.Unit()].Add(b.Units[row])
@@ -49,9 +52,12 @@ func (s *Store) Undo(id string) (*schemas.Undo, error) {
 		}
 	}
 	if s.bury(nil, g, func(b *segment.Block) []uint32 { return found[b] }); undo.From > undo.Through {
-		return nil, nil //nolint:nilnil // No row has gone to facts.
+		return nil, s.Err() // No row has gone to facts.
 	}
 	s.deactivate(&units)
+	if err := s.Err(); err != nil {
+		return nil, err
+	}
 	return undo, nil
 }
 
@@ -77,7 +83,7 @@ func (s *Store) deactivate(units *[schemas.UnitKinds]bitset.Pages) {
 	snapshot := s.current()
 	s.mu.Unlock()
 	var active [schemas.UnitKinds]bitset.Pages
-	for _, b := range snapshot.Blocks {
+	for b := range snapshot.All() {
 		kind := b.Filing.Unit()
 		for row, unit := range b.Units {
 			if units[kind].Has(unit) && !active[kind].Has(unit) && !b.Hides(row) {

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"unsafe"
 
 	"github.com/zeebo/xxh3"
 	"golang.org/x/sys/unix"
@@ -100,6 +101,19 @@ func Map(file *os.File) (Mapping, error) {
 // Shed takes the pages read so far out of the process. They come back from
 // the page cache when they are next read.
 func (m Mapping) Shed() { _ = unix.Madvise(m, unix.MADV_DONTNEED) }
+
+// Vacate keeps a mapping's addresses, with no file behind them. Nothing may read them until Refill.
+func (m Mapping) Vacate() error { return m.replace(-1, unix.PROT_NONE, unix.MAP_PRIVATE|unix.MAP_ANON) }
+
+// Refill maps a file of the same size at the same addresses.
+func (m Mapping) Refill(file *os.File) error {
+	return m.replace(int(file.Fd()), unix.PROT_READ, unix.MAP_SHARED)
+}
+
+func (m Mapping) replace(fd, protection, flags int) error {
+	_, err := unix.MmapPtr(fd, 0, unsafe.Pointer(unsafe.SliceData(m)), uintptr(len(m)), protection, flags|unix.MAP_FIXED)
+	return err
+}
 
 // Close unmaps the file. Nothing may read its memory afterwards.
 func (m Mapping) Close() { _ = unix.Munmap(m) }

@@ -48,6 +48,7 @@ func (o *owner) compact(ctx context.Context) (did bool, err error) {
 	if (o.inBacklog() && !o.store.Purging()) || ctx.Err() != nil {
 		return false, nil //nolint:nilerr // A stop is no failure.
 	}
+	o.store.Shelve()
 	c := o.store.PlanCompaction(time.Now())
 	if c == nil {
 		return false, nil

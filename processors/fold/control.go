@@ -3,12 +3,14 @@ package fold
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/splitfold/splitfold/internal/bitset"
 	"github.com/splitfold/splitfold/internal/reach"
+	"github.com/splitfold/splitfold/internal/segment"
 	"github.com/splitfold/splitfold/internal/shard"
 	"github.com/splitfold/splitfold/schemas"
 	"github.com/splitfold/splitfold/topics"
@@ -53,13 +55,15 @@ func (o *owner) follow(ctx context.Context, plan *schemas.AudiencePlan) error {
 	owns := func(user string) bool { return schemas.ShardOf([]byte(user), o.config.Cluster.Shards) == o.number }
 	return o.store.Follow(plan, owns, func(snapshot *shard.Snapshot, reset schemas.Reset) (bitset.Pages, error) {
 		query, err := reach.Query{Where: reset.Where, Members: true, Audiences: plan.Definitions, Now: reset.Time}.Compile()
-		if err != nil {
-			// Its audiences have grown since it was checked. To fail would stop the shard for good.
+		var tally *reach.Tally
+		if err == nil {
+			tally, err = query.Scan(ctx, snapshot)
+		}
+		if errors.Is(err, reach.ErrInvalid) || errors.Is(err, segment.ErrDropped) {
+			// Its audiences have grown since it was checked, or its events are gone. To fail would stop the shard for good.
 			o.config.Log.Error("a snapshot is left empty", "audience", reset.Name, "error", err)
 			return nil, nil
-		}
-		tally, err := query.Scan(ctx, snapshot)
-		if err != nil {
+		} else if err != nil {
 			return nil, err
 		}
 		return tally.Members[0].Ordinals, nil

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/splitfold/splitfold/internal/bucket"
+	"github.com/splitfold/splitfold/internal/shard"
 	"github.com/splitfold/splitfold/processors"
 	"github.com/splitfold/splitfold/sinks/segments"
 	"github.com/splitfold/splitfold/topics"
@@ -32,6 +33,8 @@ type Config struct {
 	// oldest of them has waited for HandOffAge.
 	HandOffBytes int
 	HandOffAge   time.Duration
+	// OnDemand has no After if every segment keeps its local copy.
+	OnDemand shard.OnDemand
 	// Standby says that Standby runs too.
 	Standby bool
 }

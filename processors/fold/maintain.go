@@ -103,7 +103,9 @@ func (o *owner) publish(ctx context.Context, refold bool) error {
 	for round := 0; ; round++ {
 		if refold {
 			o.folder.Refold()
-			o.lastRefolds = time.Now()
+			if o.lastRefolds = time.Now(); o.store.Err() != nil {
+				return o.store.Err()
+			}
 		}
 		var records []*kgo.Record
 		for _, partial := range o.folder.Publish() {
@@ -131,6 +133,9 @@ func (o *owner) handOff(ctx context.Context, h *shard.HandOff) error {
 	checkpoint, err := o.folder.Checkpoint()
 	if err != nil {
 		return err
+	}
+	if len(checkpoint.Owed) == 0 {
+		h.Progress.Dropped = h.Progress.Horizon
 	}
 	if err := h.Write(ctx, o.chain); err != nil {
 		return err

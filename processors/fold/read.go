@@ -33,9 +33,11 @@ func (f *Fold) Ask(q *reach.Question) (answer *reach.Answer, err error) {
 	if q.NeedsRows() {
 		read = (*shard.Store).Read
 	}
-	err = f.read(read, schemas.ShardOf([]byte(q.ID), len(f.owners)), func(snapshot *shard.Snapshot) error {
-		answer = q.Answer(snapshot)
-		return nil
+	err = f.read(read, schemas.ShardOf([]byte(q.ID), len(f.owners)), func(snapshot *shard.Snapshot) (err error) {
+		if snapshot, err = q.Reach(context.Background(), snapshot); err == nil {
+			answer = q.Answer(snapshot)
+		}
+		return err
 	})
 	return answer, err
 }

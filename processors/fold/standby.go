@@ -28,6 +28,9 @@ type spare struct {
 func (s *spare) catchUp(ctx context.Context, config *Config, chain *segments.Chain) (*shard.Store, error) {
 	if s.replica == nil {
 		s.replica = shard.NewReplica(config.Seed)
+		if rule := config.OnDemand; rule.After > 0 {
+			rule.Forget, s.replica.OnDemand = chain.DropCopy, &rule
+		}
 	}
 	return chain.Mend(func() (*shard.Store, error) {
 		before := s.replica.Store

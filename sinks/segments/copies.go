@@ -17,12 +17,15 @@ func folderOf(shardNumber int) string { return fmt.Sprintf("shards/%04d", shardN
 // DropCopies frees the local disk that a shard's files take, if they are copies.
 func DropCopies(b bucket.Bucket, shardNumber int) { b.Drop(folderOf(shardNumber)) }
 
+// DropCopy frees the local disk that one file takes, if it is a copy.
+func (c *Chain) DropCopy(name string) { c.bucket.Drop(c.fileKey(name)) }
+
 // Mend calls load, and again if it meets a damaged file: first with that file
 // fetched afresh, and then with all of them.
 func (c *Chain) Mend(load func() (*shard.Store, error)) (*shard.Store, error) {
 	store, err := load()
 	if file, ok := errors.AsType[*fs.PathError](err); ok && errors.Is(err, wire.ErrCorrupt) {
-		c.bucket.Drop(c.fileKey(file.Path))
+		c.DropCopy(file.Path)
 		store, err = load()
 	}
 	if errors.Is(err, wire.ErrCorrupt) {

@@ -3,8 +3,10 @@ package warehouse
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
+	"github.com/splitfold/splitfold/internal/segment"
 	"github.com/splitfold/splitfold/internal/shard"
 	"github.com/splitfold/splitfold/schemas"
 	"github.com/splitfold/splitfold/sinks/segments"
@@ -42,6 +44,13 @@ func (f *feed) refill(ctx context.Context) error {
 	chain, err := f.handOff(ctx)
 	if err != nil {
 		return err
+	}
+	if horizon := chain.State.Progress.Horizon; horizon != 0 {
+		dropped := segment.Dropped("the shard", horizon)
+		if f.stored.Batches > 0 {
+			return fmt.Errorf("the warehouse must be filled anew, which would delete the only copy of old events (%w); keep it as an archive, and choose another", dropped)
+		}
+		k.Log.Warn("the warehouse will lack old events", "shard", f.Partition, "reason", dropped)
 	}
 	defer segments.DropCopies(k.Bucket, f.Partition)
 	store, err := chain.Mend(func() (*shard.Store, error) {
