@@ -121,6 +121,11 @@ func (e *encoder) text(row *rows.Row, at int) ([]byte, error) {
 		return nil, fmt.Errorf("%q must be a string or a number", name)
 	}
 	text := textOf(row.Cells[i])
+	if c := e.plan.columns[at]; (isAbsent(text) || isSheetError(text)) && c.numbers.numeric() && !c.typing.verbatim {
+		return nil, nil // Else all rows with NA would be of one user.
+	} else if c.floated {
+		text = bytes.TrimSuffix(text, []byte(".0"))
+	}
 	if len(text) > schemas.MaxTextBytes {
 		return nil, fmt.Errorf("%q is longer than %d bytes", name, schemas.MaxTextBytes)
 	}

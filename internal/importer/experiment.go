@@ -50,7 +50,7 @@ func (k *known) checkControl(o *Options, seen tally) error {
 	case o.Control == "":
 	case e != nil && e.Variants[0].Name != o.Control:
 		return fmt.Errorf("--control is %q, but the control of %q is %q, and an import never changes an experiment", o.Control, e.Name, e.Variants[0].Name)
-	case e == nil && !k.hidden && seen[o.Control] == nil && len(seen) <= schemas.MaxVariants:
+	case e == nil && !k.hidden && seen[o.Control] == nil && len(seen) > 0 && len(seen) <= schemas.MaxVariants:
 		return fmt.Errorf("--control: no row has the variant %q; the variants are %s", o.Control, list(seen.names()))
 	}
 	return nil

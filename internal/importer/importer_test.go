@@ -51,6 +51,22 @@ func TestDerivedIdentities(t *testing.T) {
 	}
 }
 
+func TestAPlaceholderAmongNumericIDsIsNoUser(t *testing.T) {
+	for text, bad := range map[string]int{"u\n1\n2\nNA\n#REF!\nNaN\n3\n": 3, "u\nDE\nNA\nJP\n": 0} {
+		if report, err := new(recorder).run(t, text, Options{User: "u", Event: "e"}); err != nil || report.Rows != 3 || report.Bad != bad {
+			t.Errorf("%q: error %v with %+v", text, err, report)
+		}
+	}
+}
+
+func TestUserIDsLoseAPointZeroOnlyIfNoneHasAFraction(t *testing.T) {
+	for text, want := range map[string]string{"u\n42.0\n7\n": "42", "u\n42.0\n42.1\n": "42.0", "u\n42.0\nann\nbob\n": "42.0"} {
+		if events, _ := imported(t, text, Options{User: "u", Event: "e"}); events[0].user != want {
+			t.Errorf("%q gives the user %q, want %q", text, events[0].user, want)
+		}
+	}
+}
+
 func TestBadRowsAreListedAndTheRestKept(t *testing.T) {
 	deep := strings.Repeat("[", 31) + strings.Repeat("]", 31)
 	rows := []struct{ text, reason string }{
@@ -94,6 +110,7 @@ func TestRefusalsSendNothing(t *testing.T) {
 		{"a,b\n1,2\n", timed, `no column "t"; the columns are "a", "b"`},
 		{"Ab,aB\n1,2\n", Options{Event: "e", User: "ab"}, "spell it as the file does"},
 		{"v\nx\n", Options{Experiment: "exp", Variant: "v", Control: "y"}, "no row has the variant"},
+		{"u,v\n1,\n", Options{Experiment: "exp", Variant: "v", Control: "y"}, "no row is usable"},
 		{" \n", timed, "empty"},
 		{"t\n", timed, "no rows"},
 		{"t\nsoon\n", timed, "no row is usable"},

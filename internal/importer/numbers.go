@@ -35,6 +35,11 @@ func isAbsent(text []byte) bool {
 	return len(text) <= 4 && slices.ContainsFunc(absentWords, func(word string) bool { return spells(text, word) })
 }
 
+// isSheetError finds what a failed formula shows, such as #DIV/0! and #NAME?.
+func isSheetError(text []byte) bool {
+	return len(text) > 2 && text[0] == '#' && (text[len(text)-1] == '!' || text[len(text)-1] == '?')
+}
+
 func cutDigits(text []byte) (digits, rest []byte) {
 	n := 0
 	for n < len(text) && text[n]-'0' <= 9 {
@@ -124,6 +129,8 @@ type numberSurvey struct {
 	plain int
 	// These have one reading, as 9.5 and 9,5 do.
 	points, commas sighting
+	// pointZero counts those of points that are like 42.0.
+	pointZero int
 	// These may hold thousands or a fraction, as 1.234 and 1,234 do.
 	eitherPoint, eitherComma sighting
 	// dotted is 1.234.567, which is a version or an address unless decimals have commas.
@@ -140,6 +147,8 @@ func (s *numberSurvey) add(line int, text []byte) {
 	if digits, rest := cutDigits(text); (len(rest) == 0 && jsonscan.IsNumber(digits)) || spells(text, "true") || spells(text, "false") {
 		s.plain++
 		return
+	} else if string(rest) == ".0" && jsonscan.IsNumber(digits) {
+		s.pointZero++
 	}
 	if len(text) == 0 || isAbsent(text) {
 		return

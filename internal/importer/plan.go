@@ -29,6 +29,8 @@ type column struct {
 	// named says that a flag gives the column a role, so it is no property.
 	named  bool
 	typing typing
+	// floated is for ids that a data frame has made floats of, as it does when one is missing.
+	floated bool
 }
 
 // plan is how a file's rows become records. It is settled from the whole file
@@ -221,7 +223,10 @@ func (p *plan) settleNumbers(o *Options, semicolons bool) (err error) {
 	}
 	if at := p.roles[userRole]; at >= 0 && p.columns[at].numbers.numeric() {
 		s := &p.columns[at].numbers
-		if example := cmp.Or(s.points, s.commas, s.eitherComma, s.eitherPoint); example.count > 0 {
+		if others := s.commas.count + s.eitherComma.count + s.eitherPoint.count; s.pointZero > 0 && s.pointZero == s.points.count+others && !p.columns[at].typing.verbatim {
+			p.columns[at].floated = true
+			p.notef("column %q: ids such as %s are read without the .0 (--text says otherwise)", p.columns[at].name, &s.points)
+		} else if example := cmp.Or(s.points, s.commas, s.eitherComma, s.eitherPoint); example.count > 0 {
 			p.notef("column %q has ids that look formatted as numbers, such as %s; they stay as they are written, and match only ids written so", p.columns[at].name, &example)
 		}
 	}

@@ -36,8 +36,8 @@ func zipped(text string) string {
 
 func TestIDsFormattedAsNumbersStayButAreNoted(t *testing.T) {
 	s := new(recorder)
-	report, err := s.run(t, "u\n116.0\n", Options{User: "u", Event: "e"})
-	if err != nil || s.records[schemas.Event][0].user != "116.0" || !strings.Contains(fmt.Sprint(report.Notes), "formatted as numbers") {
+	report, err := s.run(t, "u\n\"1,116\"\n", Options{User: "u", Event: "e"})
+	if err != nil || s.records[schemas.Event][0].user != "1,116" || !strings.Contains(fmt.Sprint(report.Notes), "formatted as numbers") {
 		t.Errorf("error %v with %+v", err, report)
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/splitfold/splitfold/internal/jsonscan"
+	"github.com/splitfold/splitfold/schemas"
 )
 
 // maxKeys bounds the memory that a file with ever new keys can take.
@@ -54,7 +55,7 @@ func (j *jsonSource) Next(row *Row) error {
 		if text[0] != '{' {
 			return j.passLine()
 		}
-		if n, row.Err = j.members(row, text, true); row.Err != nil {
+		if n, row.Err = j.object(row, text); row.Err != nil {
 			return j.passBroken(row, text, indent)
 		}
 		if j.pass(n); !utf8.Valid(text[:n]) {
@@ -71,6 +72,20 @@ func checkKeys(row *Row) error {
 		return errTooManyKeys
 	}
 	return nil
+}
+
+// object reads the row that starts a text, and returns its length.
+func (j *jsonSource) object(row *Row, text []byte) (int, error) {
+	n, err := j.members(row, text, true)
+	if err == nil {
+		return n, nil
+	}
+	mended, length := withNulls(text[:min(len(text), schemas.MaxRecordBytes)])
+	if row.Cells = row.Cells[:0]; mended == nil {
+		return n, err
+	}
+	_, err = j.members(row, mended, true)
+	return length, err
 }
 
 // members adds an object's values to the row, and returns its length. Those of

@@ -64,6 +64,7 @@ func TestRows(t *testing.T) {
 		{name: "joined files", text: "a,b\n1,2\na,b\n3,4\n", want: "2 a=1 b=2|4 a=3 b=4"},
 		{name: "names", text: ",a,a,a_3\n1,2,3,4\n", want: "2 column_1=1 a=2 a_3_=3 a_3=4", note: "repeats"},
 		{name: "JSON Lines", text: "{\"a\":1,\"b\":null}\n{\"a\":\n7\n{\"c\":[2]}", want: "1 a=1|2!|3!|4 c=[2]"},
+		{name: "not finite", text: `{"a":NaN,"b":"NaN}","c":[-Infinity,-1]}` + "\n" + `{"a":Infinity}{"a":NaNa}` + "\n" + `{"a":2}`, want: `1 b="NaN}" c=[null,-1]|2|2!|3 a=2`},
 		{name: "JSON array", text: "[{\"a\":1},{\"a\":2}]", want: "1 a=1|1 a=2"},
 		{name: "spread JSON", text: "[\n {\n  \"a\": x,\n  \"b\": [\n   {\"a\":9}\n  ]\n },\n {\n  \"a\": 2\n }\n]", want: "2!|8 a=2"},
 		{name: "records", text: `{"a":"u","properties":{"b":2}}`, want: `1 a="u" b=2`},
