@@ -152,11 +152,10 @@ func (c *checker) required(name string, raw []byte) []byte {
 	return text
 }
 
-func (c *checker) object(name string, raw []byte) []byte {
+func (c *checker) object(name string, raw []byte) {
 	if raw != nil && raw[0] != '{' {
 		c.fail("%s must be an object", name)
 	}
-	return raw
 }
 
 // Clock holds the two times that a record is read against, in microseconds.

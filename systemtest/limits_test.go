@@ -97,7 +97,7 @@ func TestAStalledKafkaPushesBack(t *testing.T) {
 	defer resume()
 	broker.ControlKey(int16(kmsg.Produce), func(kmsg.Request) (kmsg.Response, error, bool) {
 		broker.SleepControl(func() { <-stalled })
-		return nil, nil, false
+		return nil, nil, false //nolint:nilnil // The broker then answers as usual.
 	})
 	const senders = 16
 	record := fmt.Sprintf(`{"user_id":"u","event":"visit","note":%q}`, strings.Repeat("x", 100_000))

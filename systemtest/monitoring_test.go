@@ -129,7 +129,7 @@ func TestProbesAnswerBeforeKafkaDoes(t *testing.T) {
 		broker.DropControl()
 		close(asked)
 		broker.SleepControl(func() { <-resume })
-		return nil, nil, false
+		return nil, nil, false //nolint:nilnil // The broker then answers as usual.
 	})
 	check(t, s.Launch())
 	<-asked

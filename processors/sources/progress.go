@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/splitfold/splitfold/schemas"
 	"github.com/splitfold/splitfold/topics"
@@ -43,10 +44,17 @@ type Status struct {
 	Lag   int64  `json:"lag"`
 	// Error is why it is waiting, if this process knows.
 	Error string `json:"error,omitempty"`
+
+	measured bool
 }
+
+// statusWait keeps a topic of somebody else's from holding up what is said of ours.
+const statusWait = 2 * time.Second
 
 // Status lists the sources by name.
 func (s *Service) Status(ctx context.Context) []Status {
+	ctx, cancel := context.WithTimeout(ctx, statusWait)
+	defer cancel()
 	var all []Status
 	sources := s.Journal.Current().Sources
 	for _, name := range slices.Sorted(maps.Keys(sources)) {
@@ -61,10 +69,10 @@ func (s *Service) Status(ctx context.Context) []Status {
 	return all
 }
 
-// Readers lists the groups of the sources that have one.
+// Readers lists the groups of the sources whose topics answered.
 func Readers(sources []Status) (readers []topics.Reader) {
 	for _, source := range sources {
-		if source.Group != "" {
+		if source.measured {
 			readers = append(readers, topics.Reader{Group: source.Group, Topics: []string{source.Topic}})
 		}
 	}
@@ -82,6 +90,6 @@ func (s *Service) measure(ctx context.Context, source *schemas.KafkaSource, stat
 		return err
 	}
 	_, reached, err := s.Cluster.Progress(ctx, status.Group)
-	status.Lag = reached.Behind(ends)
+	status.Lag, status.measured = reached.Behind(ends), err == nil
 	return err
 }

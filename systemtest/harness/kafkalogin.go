@@ -9,7 +9,10 @@ import (
 )
 
 // The login of SASL PLAIN. Users of SCRAM are made through the broker's API.
-const PlainUser, PlainPassword = "plain-user", "plain-secret-4f1c"
+const (
+	PlainUser     = "plain-user"
+	PlainPassword = "plain-secret-4f1c"
+)
 
 const secureSettings = `
 listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,LOGIN:SASL_SSL,MUTUAL:SSL
