@@ -131,17 +131,23 @@ func (h *history) ingest() {
 		}
 	}
 	retries := slices.DeleteFunc(slices.Clone(h.records), func(r oracle.Record) bool { return r.ID == "" || r.Import != "" })
-	lines := [2][]string{h.refused[:len(h.refused):len(h.refused)]}
-	for _, r := range append(retries, fresh...) {
+	h.postRecords(h.dice, append(retries, fresh...), h.refused...)
+	h.records = append(h.records, fresh...)
+}
+
+// postRecords sends records over HTTP, after some events that are spelled out.
+func (s *installation) postRecords(d dice, records []oracle.Record, events ...string) {
+	s.t.Helper()
+	lines := [2][]string{slices.Clone(events)}
+	for _, r := range records {
 		if r.IsExposure() {
-			lines[schemas.Exposure] = append(lines[schemas.Exposure], h.spell(r))
+			lines[schemas.Exposure] = append(lines[schemas.Exposure], d.spell(r))
 		} else {
-			lines[schemas.Event] = append(lines[schemas.Event], h.spell(r))
+			lines[schemas.Event] = append(lines[schemas.Event], d.spell(r))
 		}
 	}
-	h.post(schemas.Event, lines[schemas.Event]...)
-	h.post(schemas.Exposure, lines[schemas.Exposure]...)
-	h.records = append(h.records, fresh...)
+	s.post(schemas.Event, lines[schemas.Event]...)
+	s.post(schemas.Exposure, lines[schemas.Exposure]...)
 }
 
 // reject makes a dead letter. After a restore it has the position that an earlier one had.

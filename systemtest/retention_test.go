@@ -65,19 +65,7 @@ func TestOldSegmentsAreFetchedOnDemand(t *testing.T) {
 	for range bulk { // One segment that is larger than the cache, so that reading it evicts all others.
 		records = append(records, oracle.Record{ID: rand.Text() + rand.Text() + rand.Text() + rand.Text(), UserID: "bulk", Event: "old", Time: opening.AddDate(-20, 0, 0)})
 	}
-	post := func(records []oracle.Record) {
-		var lines [2][]string
-		for _, r := range records {
-			if r.IsExposure() {
-				lines[schemas.Exposure] = append(lines[schemas.Exposure], d.spell(r))
-			} else {
-				lines[schemas.Event] = append(lines[schemas.Event], d.spell(r))
-			}
-		}
-		s.post(schemas.Event, lines[schemas.Event]...)
-		s.post(schemas.Exposure, lines[schemas.Exposure]...)
-	}
-	post(records)
+	s.postRecords(d, records)
 	s.importWeather()
 	s.sync()
 	s.stop()
@@ -92,7 +80,7 @@ func TestOldSegmentsAreFetchedOnDemand(t *testing.T) {
 	for _, step := range []func(){
 		func() { s.apply(shop.Document()) },
 		func() {
-			post(all[len(all)/2:])
+			s.postRecords(d, all[len(all)/2:])
 			records = append(records, all[len(all)/2:]...)
 		},
 		func() {
@@ -221,6 +209,36 @@ func TestNoAnswerSilentlyLacksWhatWasDropped(t *testing.T) {
 		wantExactly(t, "the new warehouse's rollups", parquetIn(s.Warehouse).rollups(t), windows)
 		if !maps.Equal(parquetIn(archive).records(t), oracle.Rows(records)) {
 			t.Error("the archive has changed")
+		}
+	})
+}
+
+func TestAssignmentsOfADeletedExperimentAreForgotten(t *testing.T) {
+	onEachBroker(t, func(t *testing.T, s *installation) {
+		const units = 50
+		define := func(name string, a, b int) {
+			s.apply(fmt.Sprintf(`experiments: [{name: %s, variants: [{name: a, weight: %d}, {name: b, weight: %d}]}]`, name, a, b))
+		}
+		s.start(append(slowKafka, "--forget-assignments-after", "1s")...)
+		define("kept", 1, 0)
+		define("again", 1, 0)
+		s.preassign(units, callFor("kept", "again"))
+		s.sync()
+		s.run("delete", "experiment", "again")
+		define("again", 0, 1)
+		define("kept", 0, 1)
+		s.preassign(units, callFor("again"))
+		s.until(func() error { return containing(s.Log(), "forgot the assignments of a deleted experiment") })
+		s.sync()
+		wantEqual(t, "rows in the warehouse", len(parquetIn(s.Warehouse)(t, "assignments")), 3*units)
+
+		// A rebuilt warehouse shows what the table still has.
+		s.stop()
+		s.run(s.offline("reshard", "2")...)
+		wantEqual(t, "rows in the new warehouse", len(parquetIn(s.Warehouse)(t, "assignments")), 2*units)
+		s.start()
+		for _, variants := range s.preassign(units, callFor("kept", "again")) {
+			wantEqual(t, "the variants", variants["kept"]+variants["again"], "ab")
 		}
 	})
 }

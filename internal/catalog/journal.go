@@ -102,3 +102,20 @@ func (j *Journal) History(kind Kind, name string, limit int, secrets bool) []Ent
 	}
 	return entries
 }
+
+// DeletedBefore returns the IDs of the experiments that were deleted before a time.
+func (j *Journal) DeletedBefore(t time.Time) (ids []uint32) {
+	lives, last := map[string]uint32{}, uint32(0)
+	for number := range j.Current().Revision {
+		r := j.Revision(number + 1)
+		for _, c := range r.Changes {
+			if c.Kind == Experiment && c.Action == Created {
+				last++
+				lives[c.Name] = last
+			} else if c.Kind == Experiment && c.Action == Deleted && r.Time.Before(t) {
+				ids = append(ids, lives[c.Name])
+			}
+		}
+	}
+	return ids
+}

@@ -97,6 +97,10 @@ func withServerFlags(command *cobra.Command, run func(*cobra.Command, []string, 
 	flags.Func("on-demand-after", "keep no local copy of rows past an age, by `DATASOURCE=AGE,...` such as events=30d", config.OnDemandAfter.Add)
 	flags.Int64Var(&config.OnDemandCache, "on-demand-cache", config.OnDemandCache, "the `bytes` of local disk for such rows")
 	flags.Func("drop-after", "delete rows past an age for good, by `DATASOURCE=AGE,...` (default: never)", config.DropAfter.Add)
+	flags.Func("forget-assignments-after", "remove an experiment's assignments this `duration` after it is deleted (default: never)", func(text string) (err error) {
+		config.ForgetAssignmentsAfter, err = schemas.Duration(text).Parse()
+		return err
+	})
 	flags.StringSliceVar(&allowed, "webhook-allow", nil, "let webhooks reach the private addresses in `CIDR,...`")
 	flags.DurationVar(&config.QueryTimeout, "query-timeout", config.QueryTimeout, "the longest that a query may run")
 	flags.Int64Var(&config.QueryMemory, "query-memory", config.QueryMemory, "the `bytes` that one query may use, and half of what all may")

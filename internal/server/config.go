@@ -77,6 +77,8 @@ type Config struct {
 	// OnDemandAfter and DropAfter are the rules of docs/retention.md, and OnDemandCache is in bytes.
 	OnDemandAfter, DropAfter Ages
 	OnDemandCache            int64
+	// ForgetAssignmentsAfter is how long assignments outlast the deletion of their experiment. Zero is for good.
+	ForgetAssignmentsAfter time.Duration
 	// WebhookAllow lists the private addresses that webhooks may reach.
 	WebhookAllow []netip.Prefix
 	// The limits on Druid's queries. QueryMemory and QueryCache are in bytes.
@@ -140,6 +142,8 @@ func (c *Config) check() error {
 		return errors.New("--query-timeout and --query-groups must be above zero, --query-memory 1 MiB to 4 GiB, and --query-cache not negative")
 	case c.OnDemandCache < 1:
 		return errors.New("--on-demand-cache must be above zero")
+	case c.ForgetAssignmentsAfter != 0 && c.ForgetAssignmentsAfter < time.Second:
+		return errors.New("--forget-assignments-after must be a second or more")
 	case c.ProfileIdle != 0 && c.ProfileIdle < time.Second:
 		return errors.New("--profile-idle must be a second or more")
 	case c.IdentitySecret != "" && len(c.IdentitySecret) < 16:

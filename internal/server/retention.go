@@ -46,3 +46,22 @@ func (s *server) dropImported(ctx context.Context) error {
 	}
 	return nil
 }
+
+// forgetAssignments applies --forget-assignments-after.
+func (s *server) forgetAssignments(ctx context.Context) error {
+	age, journal := s.config.ForgetAssignmentsAfter, s.pipeline.Definitions.Journal
+	for age > 0 && topics.Pause(ctx, min(age, time.Minute)) == nil {
+		for _, id := range journal.DeletedBefore(time.Now().Add(-age)) {
+			current := journal.Current()
+			name, units := current.NamesOf(id).Experiment, s.serving.Proposer.Used(id)
+			if life := current.Life(name); units == 0 || (life != nil && life.ID == id) {
+				continue
+			} else if err := s.serving.Proposer.Retire(ctx, id); err != nil {
+				return err
+			}
+			s.log.Info("forgot the assignments of a deleted experiment", "experiment", name, "units", units)
+		}
+	}
+	<-ctx.Done()
+	return nil
+}

@@ -288,6 +288,7 @@ func (s *server) startServices(ctx context.Context) {
 	start(RoleAPI, "the overview", s.overview.Run)
 	if config.has(RoleAPI) {
 		s.services.startAside(ctx, "dropping imported rows", s.dropImported)
+		s.services.startAside(ctx, "forgetting assignments", s.forgetAssignments)
 	}
 	start(RoleAPI, "imports", s.recoverImports)
 	if config.Standby {

@@ -52,11 +52,11 @@ func (t *Table) applyRemoval(key []byte) error {
 		return wire.ErrCorrupt
 	}
 	experiment, size := binary.Uvarint(key[1:])
-	if size <= 0 || key[0] != byte(schemas.UserUnit) {
+	if size <= 0 || key[0] > byte(ClusterKind) {
 		return wire.ErrCorrupt
 	}
-	unit := Unit{schemas.UserUnit, key[1+size:]}
-	if e, ok := t.erasureOf(unit); ok && t.Next <= e.Offset {
+	unit := Unit{schemas.UnitKind(key[0]), key[1+size:]}
+	if e, ok := t.erasureOf(unit); (ok && t.Next <= e.Offset) || t.retired[uint32(experiment)] != nil {
 		t.remove(unit, uint32(experiment))
 	}
 	return nil
@@ -64,12 +64,17 @@ func (t *Table) applyRemoval(key []byte) error {
 
 // remove takes an arm away, and frees its place under a cap.
 func (t *Table) remove(unit Unit, experiment uint32) {
-	ordinal, ok := t.units[unit.Kind].Find(unit.ID)
-	if !ok {
-		return
+	if ordinal, ok := t.units[unit.Kind].Find(unit.ID); ok {
+		t.removeAt(unit.Kind, ordinal, experiment)
 	}
-	start := t.starts[unit.Kind][ordinal]
+}
+
+func (t *Table) removeAt(kind schemas.UnitKind, ordinal, experiment uint32) (had bool) {
+	start := t.starts[kind][ordinal]
 	kept := slices.DeleteFunc(t.list(start), func(number uint32) bool { return t.arms[number].Experiment == experiment })
-	t.account(experiment).Used -= int64(t.held[start]) - int64(len(kept))
+	if had = int(t.held[start]) > len(kept); had && kind != ClusterKind {
+		t.account(experiment).Used--
+	}
 	t.held[start] = uint32(len(kept))
+	return had
 }

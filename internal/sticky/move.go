@@ -14,7 +14,7 @@ import (
 func Extract(read func(use func(Record) error) error, keep func(Record) error) (next int64, err error) {
 	t := NewTable()
 	if err := read(func(r Record) error {
-		if len(r.Key) == 0 || r.Key[0] != erasure {
+		if len(r.Key) == 0 || (r.Key[0] != erasure && r.Key[0] != retired) {
 			return nil
 		}
 		return t.Apply(r, nil)
@@ -31,7 +31,7 @@ func Extract(read func(use func(Record) error) error, keep func(Record) error) (
 			return nil // What it removes was not added.
 		}
 		added := false
-		if err := t.Apply(r, func(Unit, Entry) { added = true }); err != nil || !added {
+		if err := t.Apply(r, func(_ Unit, e Entry) { added = t.retired[e.Experiment] == nil }); err != nil || !added {
 			return err
 		}
 		return keep(r)

@@ -17,6 +17,8 @@ type Proposal struct {
 	Gifts    []Gift
 	// Erased, in seconds since the epoch, is set to erase a user.
 	Erased int64
+	// Retired is set to remove some entries of an experiment, which then takes no more.
+	Retired uint32
 }
 
 // Pick proposes one entry.
@@ -61,11 +63,14 @@ func (t *Table) Judge(dst []Record, offset int64, p *Proposal) []Record {
 	if p.Erased != 0 && p.Kind == schemas.UserUnit {
 		return t.erase(dst, offset, p)
 	}
+	if p.Retired != 0 {
+		return t.retire(dst, offset, p.Retired)
+	}
 	var buffer [16]Arm
-	held := t.Held(buffer[:0], p.Unit)
+	held := slices.DeleteFunc(t.Held(buffer[:0], p.Unit), func(a Arm) bool { return t.retired[a.Experiment] != nil })
 	for _, pick := range p.Picks {
 		account := t.Account(pick.Experiment)
-		if pick.Capped && account.Spare(pick.Allowance) <= 0 {
+		if t.retired[pick.Experiment] != nil || (pick.Capped && account.Spare(pick.Allowance) <= 0) {
 			continue
 		}
 		if slices.ContainsFunc(held, func(a Arm) bool { return a.Excludes(pick.Isolation) && !slices.Contains(p.Released, a.Experiment) }) {
@@ -77,7 +82,7 @@ func (t *Table) Judge(dst []Record, offset int64, p *Proposal) []Record {
 		}
 	}
 	for _, g := range p.Gifts {
-		if account := t.account(g.Experiment); account.TotalGiven() == g.Given && account.Spare(g.Allowance) > 0 {
+		if account := t.account(g.Experiment); t.retired[g.Experiment] == nil && account.TotalGiven() == g.Given && account.Spare(g.Allowance) > 0 {
 			account.Given[g.To] += (account.Spare(g.Allowance) + 1) / 2
 			dst = append(dst, giftRecord(g.Experiment, g.To, account.Given[g.To], offset))
 		}
@@ -108,7 +113,9 @@ func (p *Proposal) Encode() []byte {
 	for _, g := range p.Gifts {
 		b = appendUints(b, uint64(g.Experiment), uint64(g.To), uint64(g.Allowance), uint64(g.Given))
 	}
-	if p.Erased != 0 {
+	if p.Retired != 0 {
+		b = appendUints(b, uint64(p.Erased), uint64(p.Retired))
+	} else if p.Erased != 0 {
 		b = appendUints(b, uint64(p.Erased))
 	}
 	return b
@@ -140,6 +147,9 @@ func (p *Proposal) Decode(data []byte) error {
 	}
 	if r.More() {
 		p.Erased = int64(r.Uint())
+	}
+	if r.More() {
+		p.Retired = uint32(r.Uint())
 	}
 	return r.Close()
 }

@@ -13,7 +13,7 @@ import (
 const format = 1
 
 // A key of the table starts with a kind of unit, or with one of these.
-const erasure, gift, position = 0xfd, 0xfe, 0xff
+const retired, erasure, gift, position = 0xfc, 0xfd, 0xfe, 0xff
 
 // Record is one record of the table's topic.
 type Record struct{ Key, Value []byte }
@@ -76,10 +76,11 @@ type Change struct {
 	Erasure   Erasure
 
 	// given is the total of a gift, if isGift is set.
-	isGift     bool
-	experiment uint32
-	to         int32
-	given      int64
+	isGift       bool
+	isRetirement bool
+	experiment   uint32
+	to           int32
+	given        int64
 }
 
 // Decode reads a record that has a value.
@@ -95,6 +96,9 @@ func (r Record) Decode() (c Change, err error) {
 	case kind == position:
 	case kind == erasure:
 		c.IsErasure, c.Hash, c.Erasure = true, key.Fixed(), Erasure{Offset: c.Offset, Time: int64(rest.Uint())}
+		err = key.Close()
+	case kind == retired:
+		c.isRetirement, c.experiment = true, uint32(key.Uint())
 		err = key.Close()
 	case kind == gift:
 		c.isGift, c.experiment, c.to, c.given = true, uint32(key.Uint()), int32(key.Uint()), int64(key.Uint())
@@ -124,6 +128,8 @@ func (t *Table) Apply(record Record, added func(Unit, Entry)) error {
 		return err
 	case c.IsErasure && c.Offset >= t.erasures[c.Hash].Offset:
 		t.erasures[c.Hash] = c.Erasure
+	case c.isRetirement:
+		t.markRetired(c.experiment)
 	case c.isGift:
 		given := t.account(c.experiment).Given
 		given[c.to] = max(given[c.to], c.given)

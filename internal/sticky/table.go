@@ -3,7 +3,7 @@
 // in log order: a proposal carries all that is needed to judge it.
 //
 // No record of the table is ever given another value, apart from the position
-// and what an erasure removes. A stale writer can thus only repeat what its successor wrote.
+// and what an erasure or a retirement removes. A stale writer can thus only repeat what its successor wrote.
 package sticky
 
 import (
@@ -59,6 +59,7 @@ type Table struct {
 	armIndex map[Arm]uint32
 	accounts map[uint32]*Account
 	erasures map[uint64]Erasure
+	retired  map[uint32]*retirement
 }
 
 // Account is one experiment's use of a partition.
@@ -79,7 +80,10 @@ func (a *Account) TotalGiven() (total int64) {
 
 // NewTable returns an empty table.
 func NewTable() *Table {
-	return &Table{held: []uint32{0}, armIndex: map[Arm]uint32{}, accounts: map[uint32]*Account{}, erasures: map[uint64]Erasure{}}
+	return &Table{
+		held: []uint32{0}, armIndex: map[Arm]uint32{}, accounts: map[uint32]*Account{},
+		erasures: map[uint64]Erasure{}, retired: map[uint32]*retirement{},
+	}
 }
 
 // Held appends a unit's arms, in the order of their entry.
