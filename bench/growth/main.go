@@ -25,7 +25,7 @@ const churn = `rollups: [{name: people, by: [user_id], window: 30d, aggregates: 
 const users, batch, reports = 2000, 5000, 8
 
 func main() {
-	length := flag.Duration("for", 100*time.Second, "how long to send")
+	length := flag.Duration("for", 80*time.Second, "how long to send")
 	flag.Parse()
 	measure.Main(func(ctx context.Context) error {
 		return measure.WithBinary(ctx, "", func(dir, binary string) error {

@@ -31,11 +31,12 @@ type Site struct {
 func (s *Site) AwaitStopped(ctx context.Context, sessionTimeout time.Duration) error {
 	for start, said := time.Now(), false; ; said = true {
 		others, err := s.Cluster.Others(ctx)
-		if err != nil || len(others) == 0 {
+		switch {
+		case err != nil || len(others) == 0:
 			return err
-		} else if time.Since(start) > sessionTimeout+2*time.Second {
+		case time.Since(start) > sessionTimeout+2*time.Second:
 			return stillRunning(others)
-		} else if !said {
+		case !said:
 			s.Log.Info("waiting to see whether these processes are alive", "processes", others)
 		}
 		if err := topics.Pause(ctx, 25*topics.PollInterval); err != nil {
@@ -177,7 +178,7 @@ func (s *Site) checkStill(ctx context.Context, still *Still) error {
 		return stillRunning(others)
 	}
 	now, err := s.Inspect(ctx, still.Installation, func(string) bool { return false })
-	if errors.Is(err, ErrUndrained) || (err == nil && !(reflect.DeepEqual(now.ends, still.ends) && reflect.DeepEqual(now.Shards, still.Shards))) {
+	if errors.Is(err, ErrUndrained) || (err == nil && (!reflect.DeepEqual(now.ends, still.ends) || !reflect.DeepEqual(now.Shards, still.Shards))) {
 		return errors.New("a server has run meanwhile; stop it, and run this again")
 	}
 	return err
