@@ -71,11 +71,11 @@ func (g *group) Begin(s *topics.Session) error {
 	return nil
 }
 
-// ignoreIfOver drops the error of a Begin that was cut short by a stop. The
+// ignoreIfOver drops the error of a Begin that was cut short. The
 // session still counts as failed, so that End writes nothing.
 func ignoreIfOver(s *topics.Session, err error) error {
 	if s.Context().Err() != nil {
-		s.Fail(context.Cause(s.Context()))
+		s.Abandon()
 		err = nil
 	}
 	return err

@@ -52,6 +52,7 @@ func TestNoCommitOvertakesADeferredOne(t *testing.T) {
 		handled.Add(1)
 	})
 	tt.Until(t, "all five are handled", func() bool { return handled.Load() == 5 })
+	tt.Until(t, "the first is committed", func() bool { return tt.Committed(t, c, c.Gather, c.Partials, 0) > 0 })
 	(<-deferred)(errors.New("its work failed"))
 	if service.Wait() == nil {
 		t.Error("the processor did not fail")

@@ -1,6 +1,7 @@
 package systemtest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -17,9 +18,13 @@ import (
 
 	"github.com/splitfold/splitfold/internal/client"
 	"github.com/splitfold/splitfold/systemtest/harness"
+	"github.com/splitfold/splitfold/topics"
 )
 
-var chaosFaults = flag.Int("faults", 0, "how many faults TestChaos strikes with; 0 is one of each kind")
+var (
+	chaosFaults = flag.Int("faults", 0, "how many faults TestChaos strikes with; 0 is one of each kind")
+	chaosLogs   = flag.String("logs", "", "a `folder` for the logs of TestChaos, which are written as it goes")
+)
 
 // chaos is an installation on three brokers, S3 and PostgreSQL. Its first three processes
 // have every role, and the other two come and go.
@@ -37,6 +42,8 @@ type chaos struct {
 	// doors has the clients of the first three, and nil for one that is down.
 	doors *[3]atomic.Pointer[client.Client]
 	load  *chaosLoad
+	// seen counts what shows that the faults bit, and met what they are meant to.
+	seen map[string]int
 }
 
 // onVolume is the process whose cache can be filled.
@@ -45,7 +52,9 @@ const onVolume = 2
 func newChaos(t *testing.T, seed uint64, faults int) *chaos {
 	ctx, cancel := context.WithTimeout(t.Context(), 2*patience+time.Duration(faults)*time.Minute)
 	t.Cleanup(cancel)
-	c := &chaos{t: t, ctx: ctx, dice: newDice(t, seed, 0)}
+	c := &chaos{t: t, ctx: ctx, dice: newDice(t, seed, 0), seen: map[string]int{
+		"a write that met the full volume": 0, "a take-over by a standby": 0, "an orderly stop": 0,
+	}}
 	var err error
 	c.brokers, err = harness.NewBrokers(ctx, t.TempDir(), "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC")
 	check(t, err)
@@ -69,6 +78,13 @@ func newChaos(t *testing.T, seed uint64, faults int) *chaos {
 		c.servers[i] = &installation{Server: harness.NewServer(config), t: t, ctx: ctx}
 	}
 	t.Cleanup(c.end)
+	if *chaosLogs != "" {
+		go func() {
+			for topics.Pause(ctx, 5*time.Second) == nil {
+				c.saveLogs(*chaosLogs)
+			}
+		}()
+	}
 	return c
 }
 
@@ -84,10 +100,16 @@ func (c *chaos) end() {
 	}
 	dir, err := os.MkdirTemp("", "splitfold-chaos-") // It outlasts the test.
 	check(c.t, err)
+	c.saveLogs(dir)
 	for i, s := range c.servers {
 		log := s.Log()
-		check(c.t, os.WriteFile(filepath.Join(dir, fmt.Sprint(i, ".log")), []byte(log), 0o600))
 		c.t.Logf("the end of the log of process %d, which is whole in %s:\n%s", i, dir, log[max(0, len(log)-1500):])
+	}
+}
+
+func (c *chaos) saveLogs(dir string) {
+	for i, s := range c.servers {
+		_ = os.WriteFile(filepath.Join(dir, fmt.Sprint(i, ".log")), []byte(s.Log()), 0o600) // They are only a help.
 	}
 }
 
@@ -156,7 +178,7 @@ var chaosKinds = map[string]func(*chaos){
 	},
 	"stop a process, and start it": func(c *chaos) {
 		i := c.anyUp()
-		c.withdraw(i).stopAnyhow()
+		c.stop(i)
 		c.start(i)
 	},
 	"freeze an owner until it is replaced, and wake it": func(c *chaos) {
@@ -175,7 +197,7 @@ var chaosKinds = map[string]func(*chaos){
 	},
 	"scale up or down": func(c *chaos) {
 		if i := len(c.doors) + c.IntN(2); c.up[i] {
-			c.withdraw(i).stopAnyhow()
+			c.stop(i)
 		} else {
 			c.start(i)
 		}
@@ -213,15 +235,15 @@ var chaosKinds = map[string]func(*chaos){
 		free, err := s.FillVolume()
 		check(c.t, err)
 		c.pause()
-		waiting, cancel := context.WithTimeout(c.ctx, 10*time.Second)
+		waiting, cancel := context.WithTimeout(c.ctx, 20*time.Second)
 		defer cancel()
 		if harness.Until(waiting, func() error {
 			if !strings.Contains(s.Log()[from:], "no space left") {
 				return errors.New("no write has failed")
 			}
 			return nil
-		}) != nil {
-			c.t.Log("no write met the full volume")
+		}) == nil {
+			c.seen["a write that met the full volume"]++
 		}
 		check(c.t, free())
 	},
@@ -233,20 +255,22 @@ func (c *chaos) killAny() int {
 	return i
 }
 
-// stopAnyhow is SIGTERM for a process that may be unable to finish its work, and then says so.
-func (s *installation) stopAnyhow() {
-	s.t.Helper()
-	ctx, cancel := context.WithTimeout(s.ctx, time.Minute)
+// stop is SIGTERM. A process that meets an earlier fault may be unable to finish its work, and then says so.
+func (c *chaos) stop(i int) {
+	c.t.Helper()
+	ctx, cancel := context.WithTimeout(c.ctx, time.Minute)
 	defer cancel()
-	if err := s.Stop(ctx); err != nil && !strings.Contains(err.Error(), "exit status 1") {
-		s.t.Fatal(err)
+	if err := c.withdraw(i).Stop(ctx); err == nil {
+		c.seen["an orderly stop"]++
+	} else if !strings.Contains(err.Error(), "exit status 1") {
+		c.t.Fatal(err)
 	}
 }
 
 // It does not run beside other tests, which would take the time that its short time-outs allow.
 func TestChaos(t *testing.T) {
 	needFullSuite(t)
-	faults, seed := max(*chaosFaults, len(chaosKinds)), seeds(t, 1)[0]
+	faults, seed := cmp.Or(*chaosFaults, len(chaosKinds)), seeds(t, 1)[0]
 	c := newChaos(t, seed, faults)
 	c.load = newChaosLoad(t, seed, faults)
 	c.doors = &c.load.race.doors
@@ -265,6 +289,7 @@ func TestChaos(t *testing.T) {
 		}
 		kind := deck[0]
 		t.Logf("%s fault %d: %s", time.Now().Format(time.TimeOnly), n, kind)
+		check(t, c.load.strike(c.ctx))
 		chaosKinds[kind](c)
 		// Every other fault meets an installation that is still getting over the last.
 		if deck, struck[kind] = deck[1:], struck[kind]+1; c.oneIn(2) {
@@ -275,5 +300,14 @@ func TestChaos(t *testing.T) {
 	finish()
 	c.recover(true)
 	c.load.verify(c)
+	for _, s := range c.servers {
+		c.seen["a take-over by a standby"] += strings.Count(s.Log(), "standby=true")
+	}
+	c.stop(c.anyUp()) // Nothing is wrong now.
+	for what, times := range c.seen {
+		if t.Logf("%s: %d times", what, times); times == 0 {
+			t.Errorf("the run never saw %s", what)
+		}
+	}
 	t.Logf("%d faults in %v: %v", faults, took.Round(time.Second), struck)
 }

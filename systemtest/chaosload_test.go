@@ -2,6 +2,7 @@ package systemtest
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -29,8 +30,9 @@ type chaosLoad struct {
 	records  []oracle.Record
 	messages []message
 	profiles int
-	// span is the time over which the messages are spread.
-	span time.Duration
+	// Each fault gets its share of the messages, over faultTime. struck counts the faults so far.
+	faults int
+	struck atomic.Int64
 
 	// These count events and exposures: whose sending has begun, that were acknowledged, and
 	// that any answer must hold, because one before it did.
@@ -41,9 +43,11 @@ type chaosLoad struct {
 // The oracle's unique counts are exact, as the product's are in windows of up to 2,048.
 const chaosPeople = 20_000
 
+const faultTime = 5 * time.Second
+
 func newChaosLoad(t *testing.T, seed uint64, faults int) *chaosLoad {
 	d, people := newDice(t, seed, 1), min(chaosPeople, 250*faults)
-	l := &chaosLoad{t: t, race: &race{ledger: newLedger()}, records: d.shopRecords(people), profiles: people, span: time.Duration(faults) * 6 * time.Second}
+	l := &chaosLoad{t: t, race: &race{ledger: newLedger()}, records: d.shopRecords(people), profiles: people, faults: faults}
 	l.messages = d.messages(l.records)
 	for from := 0; from < l.profiles; from += 10 {
 		var lines []string
@@ -75,18 +79,16 @@ func (l *chaosLoad) start(ctx context.Context, s *installation) (finish func()) 
 	for i := range senders {
 		callers.Go(func() {
 			c, own := courier{kafka: kafka, topics: s.Topics}, part(l.messages, i, senders)
-			rest := l.span / time.Duration(len(own))
-			for n, m := range own {
-				l.sendNew(ctx, c, m)
-				if old := own[rand.IntN(n+1)]; old.repeatable && paced.Err() == nil {
+			rest := faultTime * time.Duration(l.faults) / time.Duration(len(own))
+			for n := 0; n < len(own) || paced.Err() == nil; {
+				if n < len(own) && (n*l.faults < int(l.struck.Load())*len(own) || paced.Err() != nil) {
+					l.sendNew(ctx, c, own[n])
+					n++
+				}
+				if old := own[rand.IntN(max(n, 1))]; n > 0 && old.repeatable && paced.Err() == nil {
 					l.repeat(ctx, c, old)
 				}
-				_ = topics.Pause(paced, rest) // The rest then go at once.
-			}
-			for topics.Pause(paced, rest) == nil {
-				if old := own[rand.IntN(len(own))]; old.repeatable {
-					l.repeat(ctx, c, old)
-				}
+				_ = topics.Pause(paced, rest) // What is left then goes at once.
 			}
 		})
 	}
@@ -102,6 +104,18 @@ func (l *chaosLoad) start(ctx context.Context, s *installation) (finish func()) 
 		hurry()
 		callers.Wait()
 	}
+}
+
+// strike lets the next share of new messages go, and returns once they have begun to.
+func (l *chaosLoad) strike(ctx context.Context) error {
+	before := l.acknowledged.Load()
+	l.struck.Add(1)
+	return harness.Until(ctx, func() error {
+		if l.acknowledged.Load() == before {
+			return errors.New("no new record is acknowledged")
+		}
+		return nil
+	})
 }
 
 func (l *chaosLoad) anyDoor() *client.Client {

@@ -7,7 +7,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
@@ -70,7 +69,11 @@ func (c *Cluster) Consume(ctx context.Context, group string, topics []string, ha
 		balancer = kgo.RangeBalancer()
 	}
 	ended := func(_ context.Context, client *kgo.Client, _ map[string][]int32) { m.end(client, ctx.Err() != nil) }
+	// Only this ends a join that waits for other members.
+	connected, disconnect := context.WithCancel(context.WithoutCancel(ctx))
+	defer disconnect()
 	client, err := c.NewClient(
+		kgo.WithContext(connected),
 		kgo.ConsumerGroup(group), kgo.ConsumeTopics(topics...), kgo.Balancers(balancer), kgo.InstanceID(c.settings.Instance),
 		kgo.SessionTimeout(c.sessionTimeout()), kgo.HeartbeatInterval(500*time.Millisecond),
 		kgo.DisableAutoCommit(), kgo.BlockRebalanceOnPoll(),
@@ -93,6 +96,7 @@ func (c *Cluster) Consume(ctx context.Context, group string, topics []string, ha
 	}
 	stopping := ctx.Err() != nil
 	m.end(client, stopping)
+	disconnect()
 	client.CloseAllowingRebalance()
 	if !stopping {
 		return errors.Join(context.Cause(m.ctx), m.endErr)
@@ -112,16 +116,20 @@ func (m *member) begin(_ context.Context, client *kgo.Client, claims map[string]
 		m.cluster.Observer.Joined(m.group)
 	}
 	s := newSession(m.ctx, m.fail, m.cluster.used(claims))
-	if s.cluster, s.client, s.group = m.cluster, client, m.group; m.balancer.inherits.Load() != nil {
+	s.Lease = &Lease{session: s.ctx, endless: m.cluster.settings.Embedded}
+	if s.contact = m.cluster.settings.Contact; m.balancer.inherits.Load() != nil {
 		s.Inherits = *m.balancer.inherits.Load()
 	}
 	m.session = s
 	s.work.Go(func() { s.commitLoop(client) })
+	s.work.Go(func() { m.renew(s, client) })
 	committed, _, err := m.cluster.Progress(s.ctx, m.group) // Begin may mark others.
 	if err = errors.Join(err, m.handler.Begin(s)); err == nil {
 		err = m.checkPositions(s, committed)
 	}
-	if err != nil {
+	if err != nil && s.ctx.Err() != nil {
+		s.Abandon()
+	} else if err != nil {
 		s.Fail(err)
 	}
 }
@@ -151,7 +159,7 @@ func (m *member) deliver(fetches kgo.Fetches) (backlog bool) {
 		return false
 	}
 	for _, e := range fetches.Errors() {
-		if errors.Is(e.Err, kerr.UnknownMemberID) || errors.Is(e.Err, kerr.IllegalGeneration) {
+		if movedOn(e.Err) || passing(e.Err) {
 			continue // The client has ended the session, and joins again.
 		}
 		if e.Topic != "" {
@@ -161,7 +169,7 @@ func (m *member) deliver(fetches kgo.Fetches) (backlog bool) {
 		return false
 	}
 	s := m.current()
-	if s == nil {
+	if s == nil || s.ctx.Err() != nil {
 		return false
 	}
 	runs := map[topicPartition]*Run{}

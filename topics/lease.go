@@ -4,9 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"net"
 	"sync/atomic"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
@@ -39,25 +42,48 @@ func (l *Lease) Valid() bool {
 	return l.endless || (until != nil && time.Until(*until) > 0)
 }
 
-// Lease returns one that is renewed until the session ends. It is called during Handler.Begin.
-func (s *Session) Lease() *Lease {
-	l, timeout := &Lease{session: s.ctx, endless: s.cluster.settings.Embedded}, s.cluster.sessionTimeout()
-	if l.endless {
-		return l
-	}
-	// The client does not say when its own heartbeats succeed.
-	beat := kmsg.HeartbeatRequest{Group: s.group, InstanceID: &s.cluster.settings.Instance}
-	beat.MemberID, beat.Generation = s.client.GroupMetadata()
-	s.work.Go(func() {
-		for rest := time.Duration(0); Pause(s.ctx, rest) == nil; {
-			until, request := time.Now().Add(timeout*9/10), beat
-			if response, err := request.RequestWith(s.ctx, s.client); err == nil && response.ErrorCode == 0 {
-				l.until.Store(&until)
-				rest = timeout / 5
-			} else {
-				rest = 10 * PollInterval
-			}
+// Await returns once the lease is valid, or fails when its session ends.
+func (l *Lease) Await(ctx context.Context) error {
+	for !l.Valid() {
+		if err := cmp.Or(Pause(ctx, PollInterval), l.session.Err()); err != nil {
+			return err
 		}
-	})
-	return l
+	}
+	return nil
+}
+
+// renew keeps a session's lease, and starts to end the session as soon as the group has moved on. The
+// client would first wait for Begin and Handle, so that one slow member would hold up all others. Nor
+// does it say when its own heartbeats succeed, and those can queue behind a commit.
+func (m *member) renew(s *Session, client *kgo.Client) {
+	c := m.cluster
+	beat := kmsg.HeartbeatRequest{Group: m.group, InstanceID: &c.settings.Instance}
+	beat.MemberID, beat.Generation = client.GroupMetadata()
+	for rest := time.Duration(0); Pause(s.ctx, rest) == nil; {
+		until, request := time.Now().Add(c.sessionTimeout()*9/10), beat
+		response, err := request.RequestWith(s.ctx, c.packed) // That client sends no commits.
+		if err == nil {
+			err = kerr.ErrorForCode(response.ErrorCode)
+		}
+		switch rest = 10 * PollInterval; {
+		case err == nil:
+			s.Lease.until.Store(&until)
+			rest = min(time.Second, c.sessionTimeout()/5)
+		case movedOn(err):
+			s.cancel()
+			client.ForceRebalance() // The session must not stay ended, whatever the client itself is told.
+		}
+	}
+}
+
+// movedOn reports whether an error says that the member must join again, which the client does by itself.
+func movedOn(err error) bool {
+	return errors.Is(err, kerr.RebalanceInProgress) || errors.Is(err, kerr.UnknownMemberID) || errors.Is(err, kerr.IllegalGeneration)
+}
+
+// passing reports whether a group's error is that of a coordinator which is away. The client tries again by itself.
+func passing(err error) bool {
+	_, ofGroup := errors.AsType[*kgo.ErrGroupSession](err)
+	_, ofNetwork := errors.AsType[net.Error](err)
+	return ofGroup && (ofNetwork || kerr.IsRetriable(err))
 }

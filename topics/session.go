@@ -47,9 +47,10 @@ type Session struct {
 	// Stopping is set before Handler.End if the member leaves for good.
 	Stopping bool
 
-	cluster *Cluster
-	client  *kgo.Client
-	group   string
+	// Lease says whether the partitions are still the member's own.
+	Lease *Lease
+
+	contact string
 
 	ctx, grace       context.Context //nolint:containedctx // A session is a lifetime.
 	cancel, endGrace context.CancelFunc
@@ -75,7 +76,7 @@ func newSession(ctx context.Context, fail context.CancelCauseFunc, claims map[st
 	return s
 }
 
-// Context ends when the session starts to end.
+// Context ends when the session starts to end, which may be before Begin has returned.
 func (s *Session) Context() context.Context { return s.ctx }
 
 // Grace outlasts Context a little, for writes that should not be cut short. It
@@ -84,14 +85,19 @@ func (s *Session) Grace() context.Context { return s.grace }
 
 // Fail ends the session and the membership. Consume returns the first error.
 func (s *Session) Fail(err error) {
-	s.mu.Lock()
-	s.failed = true
-	s.mu.Unlock()
+	s.Abandon()
 	s.fail(err)
 	s.endGrace()
 }
 
-// Failed reports whether Fail was called. A handler must then write no more.
+// Abandon is for a Begin that the end of its session has cut short. The member stays in its group.
+func (s *Session) Abandon() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.failed = true
+}
+
+// Failed reports whether Fail or Abandon was called. A handler must then write no more.
 func (s *Session) Failed() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -168,7 +174,7 @@ func (s *Session) commit(ctx context.Context, client *kgo.Client) bool {
 	ctx = kgo.PreCommitFnContext(ctx, func(request *kmsg.OffsetCommitRequest) error {
 		for _, t := range request.Topics {
 			for i, p := range t.Partitions {
-				t.Partitions[i].Metadata = new(strconv.FormatInt(news[topicPartition{t.Topic, p.Partition}].Reached, 10) + " " + s.cluster.settings.Contact)
+				t.Partitions[i].Metadata = new(strconv.FormatInt(news[topicPartition{t.Topic, p.Partition}].Reached, 10) + " " + s.contact)
 			}
 		}
 		return nil

@@ -77,3 +77,15 @@ func Every(ctx context.Context, interval time.Duration, step func() (done bool, 
 		}
 	}
 }
+
+// Rest waits until a process has nothing left to do.
+func Rest(ctx context.Context, pid int) error {
+	const interval = 1500 * time.Millisecond
+	last := -interval
+	return Every(ctx, interval, func() (bool, error) {
+		used, err := CPU(pid)
+		idle := used-last < interval/10
+		last = used
+		return idle, err
+	})
+}

@@ -1,4 +1,4 @@
-// Command recovery measures how long results are away when a process that holds half
+// Command recovery measures what each role costs, how long results are away when a process that holds half
 // the shards is lost, with and without a standby, and whether known units are answered meanwhile.
 package main
 
@@ -25,6 +25,8 @@ type bench struct {
 	events int64
 	users  int
 
+	dir  string
+	s3   *harness.S3
 	shop *workload.Shop
 	// front takes the calls. lost and heir share the shards and the assignments group.
 	front, lost, heir *harness.Server
@@ -53,6 +55,7 @@ func main() {
 				env := append(harness.S3Env(), "SPLITFOLD_BUCKET="+s3.URL("bucket"))
 				return harness.NewServer(harness.Config{Binary: binary, Dir: filepath.Join(dir, name), Kafka: kafka, Env: env})
 			}
+			b.dir, b.s3 = dir, s3
 			b.shop, b.front, b.lost, b.heir = workload.NewShop(0, b.users), in("front"), in("lost"), in("heir")
 			return errors.Join(b.run(ctx), b.front.Kill(), b.lost.Kill(), b.heir.Kill(), s3.Kill())
 		})
@@ -72,6 +75,9 @@ func (b *bench) run(ctx context.Context) error {
 	}
 	fmt.Printf("Recovery on %s. Kafka and S3 share the cores.\n", measure.Hardware())
 	fmt.Printf("%d events and %d users are stored, and %d events arrive each second.\n", b.shop.Events, b.shop.Exposures, trickle)
+	if err := b.printCosts(ctx); err != nil {
+		return err
+	}
 	for _, standby := range []bool{false, true} {
 		if standby {
 			b.heir.Flags = append(b.heir.Flags, "--standby")

@@ -48,6 +48,8 @@ import (
 const (
 	// connectTimeout is how long the start waits for Kafka.
 	connectTimeout = time.Minute
+	// slowStart is how often a start says what it waits for.
+	slowStart = 10 * time.Second
 	// gcPercent is low because the heap is mostly arrays without pointers,
 	// which cost a collection almost nothing.
 	gcPercent = 40
@@ -333,11 +335,14 @@ func (s *server) serve(ctx context.Context, ready func(Running)) error {
 		<-s.web.ended
 		fail()
 	}()
-	for topics.Pause(ctx, topics.PollInterval) == nil {
-		if s.ready() == nil {
+	for told := time.Now(); topics.Pause(ctx, topics.PollInterval) == nil; {
+		if err := s.ready(); err == nil {
 			s.served.Store(true)
 			ready(s.withLink(running))
 			<-ctx.Done()
+		} else if time.Since(told) > slowStart {
+			s.log.Info("not ready yet", "reason", err)
+			told = time.Now()
 		}
 	}
 	return s.web.stop()

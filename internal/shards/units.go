@@ -1,6 +1,7 @@
 package shards
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,35 +15,52 @@ import (
 	"github.com/splitfold/splitfold/topics"
 )
 
-// askTimeout is how long an assignment waits for another process's shard. One that has
-// not answered is not asked again for askRest.
-const askTimeout, askRest = 500 * time.Millisecond, time.Second
+const (
+	// askTimeout is how long an assignment waits for an answer from another process. One
+	// that has not given any in that time is not asked again for askRest.
+	askTimeout, askRest = 500 * time.Millisecond, time.Second
+	// maxBatch keeps a batch well within askTimeout.
+	maxBatch = 256
+)
 
 // Ask answers a question about one unit. It does not wait for a shard that is moving.
 // Nothing is cached, so a cohort sees what sync has waited for.
 func (a *All) Ask(q *reach.Question) (*reach.Answer, error) {
 	number := schemas.ShardOf([]byte(q.ID), a.owners.Count)
-	answer, err := a.askOwner(number, q)
-	if errors.Is(err, topics.ErrAway) && a.owners.Look != nil {
-		before, _ := a.owners.Of(number)
-		a.owners.Refresh(context.Background())
+	if a.owners.Look == nil || a.fold.Holds(number) {
+		return a.fold.Ask(q)
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), askTimeout)
+	defer cancel()
+	before, _ := a.owners.Of(number)
+	answer, err := a.askOwner(ctx, number, q)
+	if errors.Is(err, topics.ErrAway) {
+		a.owners.Refresh(ctx)
 		if now, away := a.owners.Of(number); away == nil && (now != before || now == peers.Here) {
-			return a.askOwner(number, q)
+			return a.askOwner(ctx, number, q)
 		}
 	}
 	return answer, err
 }
 
-// Await is Ask for a caller that can wait for a shard that is moving.
+// Await is Ask for a caller that can wait, for a shard that is moving too.
 func (a *All) Await(ctx context.Context, q *reach.Question) (answer *reach.Answer, err error) {
-	err = a.owners.Patiently(ctx, func() (err error) {
-		answer, err = a.Ask(q)
-		return err
+	number := schemas.ShardOf([]byte(q.ID), a.owners.Count)
+	err = a.owners.Scatter(ctx, []int{number}, func(ctx context.Context, contact string, _ []int) (err error) {
+		if contact == peers.Here {
+			answer, err = a.fold.Ask(q)
+			return err
+		}
+		b := &batch{questions: []reach.Question{*q}}
+		if b.call(ctx, a.owners.Node, contact); b.err == nil {
+			answer, err = b.answer(0, number)
+		}
+		return cmp.Or(b.err, err)
 	})
 	return answer, err
 }
 
-func (a *All) askOwner(number int, q *reach.Question) (*reach.Answer, error) {
+func (a *All) askOwner(ctx context.Context, number int, q *reach.Question) (*reach.Answer, error) {
 	contact, err := a.owners.Of(number)
 	if err != nil {
 		return nil, err
@@ -53,20 +71,46 @@ func (a *All) askOwner(number int, q *reach.Question) (*reach.Answer, error) {
 	if !known {
 		l, _ = a.lines.LoadOrStore(contact, &line{all: a, contact: contact})
 	}
-	answer, err := l.(*line).ask(*q)
-	if err == nil && answer == nil {
-		err = fmt.Errorf("shard %d %w", number, topics.ErrAway)
+	b, at := l.(*line).join(*q)
+	select {
+	case <-b.done:
+		return b.answer(at, number)
+	case <-ctx.Done():
+		return nil, fmt.Errorf("shard %d: %w", number, ctx.Err())
 	}
-	return answer, err
 }
 
 // answerUnits gives nil for a unit whose shard is not here.
-func (a *All) answerUnits(_ context.Context, questions *[]reach.Question) ([]*reach.Answer, error) {
+func (a *All) answerUnits(ctx context.Context, questions *[]reach.Question) ([]*reach.Answer, error) {
 	answers := make([]*reach.Answer, len(*questions))
-	for i := range *questions {
+	for i := 0; i < len(answers) && ctx.Err() == nil; i++ {
 		answers[i], _ = a.fold.Ask(&(*questions)[i])
 	}
-	return answers, nil
+	return answers, ctx.Err()
+}
+
+// batch is some questions to one process. Its answers and its error are set when done is closed.
+type batch struct {
+	questions []reach.Question
+	began     time.Time
+	answers   []*reach.Answer
+	err       error
+	done      chan struct{}
+}
+
+func (b *batch) call(ctx context.Context, node *peers.Node, contact string) {
+	if b.err = node.Call(ctx, contact, "units", b.questions, &b.answers); b.err == nil && len(b.answers) != len(b.questions) {
+		b.err = errors.New("a process answered for other units than it was asked about")
+	}
+}
+
+func (b *batch) answer(at, shard int) (*reach.Answer, error) {
+	if b.err != nil {
+		return nil, b.err
+	} else if b.answers[at] == nil {
+		return nil, fmt.Errorf("shard %d %w", shard, topics.ErrAway)
+	}
+	return b.answers[at], nil
 }
 
 // line carries questions to one process, a batch at a time. Those that come while one is
@@ -74,68 +118,54 @@ func (a *All) answerUnits(_ context.Context, questions *[]reach.Question) ([]*re
 type line struct {
 	all     *All
 	contact string
-
-	mu   sync.Mutex
-	next *batch
-	busy bool
 	// broken fails all questions at once, until the line is replaced. Only carry uses it.
 	broken error
-}
 
-type batch struct {
-	questions []reach.Question
-	answers   []*reach.Answer
-	err       error
-	done      chan struct{}
-}
-
-func (l *line) ask(q reach.Question) (*reach.Answer, error) {
-	b, at := l.join(q)
-	if <-b.done; b.err != nil {
-		return nil, b.err
-	}
-	return b.answers[at], nil
+	mu      sync.Mutex
+	waiting []*batch
+	busy    bool
 }
 
 func (l *line) join(q reach.Question) (b *batch, at int) {
 	q.ID = strings.Clone(q.ID) // It may point into a buffer of the caller's.
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.next == nil {
-		l.next = &batch{done: make(chan struct{})}
+	if len(l.waiting) == 0 || len(l.waiting[len(l.waiting)-1].questions) == maxBatch {
+		l.waiting = append(l.waiting, &batch{began: time.Now(), done: make(chan struct{})})
 	}
-	if l.next.questions = append(l.next.questions, q); !l.busy {
+	b = l.waiting[len(l.waiting)-1]
+	if b.questions = append(b.questions, q); !l.busy {
 		l.busy = true
 		go l.carry() // It ends when no question is left.
 	}
-	return l.next, len(l.next.questions) - 1
+	return b, len(b.questions) - 1
 }
 
 func (l *line) take() (b *batch) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	b, l.next, l.busy = l.next, nil, l.next != nil
+	if l.busy = len(l.waiting) > 0; l.busy {
+		b, l.waiting = l.waiting[0], l.waiting[1:]
+	}
 	return b
 }
 
 func (l *line) carry() {
 	for b := l.take(); b != nil; b = l.take() {
-		if b.err = l.broken; b.err == nil {
-			b.err = l.call(b)
+		if b.err = l.broken; b.err == nil && time.Since(b.began) > askTimeout {
+			b.err = context.DeadlineExceeded // The line is behind, and their callers have gone.
+		} else if b.err == nil {
+			l.call(b)
 		}
 		close(b.done)
 	}
 }
 
-func (l *line) call(b *batch) error {
+func (l *line) call(b *batch) {
 	ctx, cancel := context.WithTimeout(context.Background(), askTimeout)
 	defer cancel()
-	err := l.all.owners.Call(ctx, l.contact, "units", b.questions, &b.answers)
-	if peers.Unreachable(err) {
-		l.broken = err
+	if b.call(ctx, l.all.owners.Node, l.contact); peers.Unreachable(b.err) {
+		l.broken = b.err
 		time.AfterFunc(askRest, func() { l.all.lines.Delete(l.contact) })
-	} else if err == nil && len(b.answers) != len(b.questions) {
-		err = errors.New("a process answered for other units than it was asked about")
 	}
-	return err
 }

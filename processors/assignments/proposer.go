@@ -3,6 +3,7 @@ package assignments
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -66,7 +67,7 @@ func (p *Proposer) Answering() bool {
 	return true
 }
 
-// HasAnswered reports whether every partition has ever passed a probe together.
+// HasAnswered reports whether every partition has ever answered a probe, however late.
 func (p *Proposer) HasAnswered() bool { return p.answered.Load() }
 
 // Silent reports whether every partition is away, as when Kafka is.
@@ -127,16 +128,19 @@ func (p *Proposer) propose(ctx context.Context, envelopes []Envelope) error {
 // Probe runs until ctx ends. At its start and after each doubt, it sends every
 // partition empty proposals until that partition answers.
 func (p *Proposer) Probe(ctx context.Context) error {
-	for ctx.Err() == nil {
+	passed := make([]bool, len(p.away))
+	for patience := probePatience; ctx.Err() == nil; patience = p.nextPatience(patience) {
 		var probes sync.WaitGroup
 		for partition := range p.away {
 			probes.Go(func() {
-				patient, cancel := context.WithTimeout(ctx, probePatience)
+				patient, cancel := context.WithTimeout(ctx, patience)
 				defer cancel()
-				p.away[partition].Store(p.propose(patient, []Envelope{{Partition: partition}}) != nil)
+				start, err := time.Now(), p.propose(patient, []Envelope{{Partition: partition}})
+				p.away[partition].Store(err != nil || time.Since(start) > probePatience)
+				passed[partition] = passed[partition] || err == nil
 			})
 		}
-		if probes.Wait(); p.Answering() {
+		if probes.Wait(); !slices.Contains(passed, false) {
 			p.answered.Store(true)
 		}
 		if topics.Pause(ctx, probePause) != nil || !p.Answering() {
@@ -148,4 +152,12 @@ func (p *Proposer) Probe(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// nextPatience grows until the first answers. A slow Kafka must not keep a server from starting.
+func (p *Proposer) nextPatience(last time.Duration) time.Duration {
+	if p.HasAnswered() {
+		return probePatience
+	}
+	return min(2*last, 16*probePatience)
 }

@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"runtime"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -43,9 +44,10 @@ type Config struct {
 type Fold struct {
 	config Config
 	// owners outlive sessions, so that a rebalance reloads no shard that stays.
-	owners []atomic.Pointer[owner]
-	spares []spare
-	wanted atomic.Pointer[wanted]
+	owners  []atomic.Pointer[owner]
+	spares  []spare
+	wanted  atomic.Pointer[wanted]
+	closing sync.WaitGroup
 	// lease is nil between sessions.
 	lease atomic.Pointer[topics.Lease]
 }
@@ -60,6 +62,8 @@ func New(config Config) *Fold {
 
 // Run is a member of the group until ctx ends or it fails. It may be run again.
 func (f *Fold) Run(ctx context.Context) error {
+	defer f.closing.Wait()
+	defer f.dropSpares(nil)
 	defer f.release(nil)
 	p := processors.Processor{Cluster: f.config.Cluster, Log: f.config.Log, Group: f.config.Cluster.Fold}
 	return p.RunStage(ctx, f, f.config.Cluster.Batches)
@@ -69,8 +73,22 @@ func (f *Fold) Run(ctx context.Context) error {
 func (f *Fold) release(keep []int32) {
 	for i := range f.owners {
 		if o := f.owners[i].Load(); o != nil && !slices.Contains(keep, int32(i)) {
-			f.owners[i].Store(nil)
-			o.store.Close()
+			f.drop(o)
+		}
+	}
+}
+
+// drop does not wait for the shard's readers, so that a long export holds up no rebalance.
+func (f *Fold) drop(o *owner) {
+	f.owners[o.number].Store(nil)
+	f.closing.Go(o.store.Close)
+}
+
+// dropSpares closes what loads that were cut short have left, but for some shards. Standby sees to its own.
+func (f *Fold) dropSpares(keep []int32) {
+	for number := range f.spares {
+		if s := &f.spares[number]; !f.config.Standby && !slices.Contains(keep, int32(number)) {
+			s.close()
 		}
 	}
 }
@@ -79,6 +97,7 @@ func (f *Fold) release(keep []int32) {
 func (f *Fold) Begin(s *topics.Session) error {
 	topic := f.config.Cluster.Batches
 	f.release(s.Claims[topic])
+	f.dropSpares(s.Claims[topic])
 	f.wanted.Store(&wanted{s.Claims[topic], s.Inherits})
 	for number := range int32(len(f.owners)) {
 		if !slices.Contains(s.Claims[topic], number) && (!f.config.Standby || !slices.Contains(s.Inherits, number)) {
@@ -88,7 +107,7 @@ func (f *Fold) Begin(s *topics.Session) error {
 	loading, ctx := errgroup.WithContext(s.Context())
 	loading.SetLimit(runtime.GOMAXPROCS(0))
 	for _, number := range s.Claims[topic] {
-		loading.Go(func() error { return f.take(ctx, int(number)) })
+		loading.Go(func() error { return f.take(ctx, s.Lease, int(number)) })
 	}
 	if err := loading.Wait(); err != nil {
 		return err
@@ -106,28 +125,28 @@ func (f *Fold) Begin(s *topics.Session) error {
 		s.Go(func() error { return o.maintain(s) })
 	}
 	s.Go(func() error { return f.compact(s, owners) })
-	f.lease.Store(s.Lease())
+	f.lease.Store(s.Lease)
 	return nil
 }
 
 // take loads a shard, unless it is in memory and nobody has owned it since.
-func (f *Fold) take(ctx context.Context, number int) error {
+func (f *Fold) take(ctx context.Context, lease *topics.Lease, number int) error {
 	if o := f.owners[number].Load(); o != nil {
 		if current, err := o.chain.Current(ctx); current || err != nil {
 			return err
 		}
-		f.owners[number].Store(nil)
-		o.store.Close()
+		f.drop(o)
 	}
 	start, from := time.Now(), &f.spares[number]
 	from.mu.Lock()
 	defer from.mu.Unlock()
+	// A member that has been replaced must not fence the shard's owner.
+	if err := lease.Await(ctx); err != nil {
+		return err
+	}
 	warm := from.replica != nil
 	o, err := load(ctx, &f.config, number, from)
 	if err != nil {
-		if !f.config.Standby {
-			from.close()
-		}
 		return fmt.Errorf("loading shard %d: %w", number, err)
 	}
 	f.config.Log.Info("loaded a shard", "shard", number, "files", len(o.chain.State.Files), "standby", warm, "took", time.Since(start))

@@ -95,7 +95,7 @@ func (st *stage) Begin(s *topics.Session) error {
 		s.Mark(st.cluster.Partials, number, p.position) // It tells other processes where the partition is.
 		s.Go(p.run)
 	}
-	st.held.Store(&holding{st.partitions, s.Lease()})
+	st.held.Store(&holding{st.partitions, s.Lease})
 	return nil
 }
 

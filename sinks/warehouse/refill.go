@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/splitfold/splitfold/internal/segment"
 	"github.com/splitfold/splitfold/internal/shard"
@@ -12,23 +11,6 @@ import (
 	"github.com/splitfold/splitfold/sinks/segments"
 	"github.com/splitfold/splitfold/topics"
 )
-
-var errRebalance = errors.New("a process is joining or leaving, so what was being opened or refilled starts again")
-
-// untilRebalance returns a context that ends when the group waits for its members.
-// One that went on with a long refill would be thrown out, and a rival would start
-// on the same shard; the two could then undo each other's work for ever.
-func (k *sink) untilRebalance(ctx context.Context) (context.Context, func()) {
-	ctx, end := context.WithCancelCause(ctx)
-	go func() {
-		for topics.Pause(ctx, time.Second) == nil {
-			if groups, err := k.Cluster.Admin.DescribeGroups(ctx, k.group); err == nil && groups[k.group].State == "PreparingRebalance" {
-				end(errRebalance)
-			}
-		}
-	}()
-	return ctx, func() { end(nil) }
-}
 
 // refill writes a shard's rows afresh from its segments, for a destination that
 // lacks facts which Kafka no longer has. If it is cut short the stored position

@@ -2,7 +2,6 @@ package warehouse
 
 import (
 	"context"
-	"errors"
 	"sync"
 	"testing"
 	"time"
@@ -25,19 +24,14 @@ func TestAMemberThatIsStillOpeningGivesWayToARebalance(t *testing.T) {
 	defer members.Wait()
 	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
 	defer cancel()
-	broker, opening, ended := tt.Broker(t), make(endless, 1), make(chan error, 2)
-	join := func(name string) {
-		cluster := tt.Connect(t, broker, name, 2)
+	broker, ended := tt.Broker(t), make(chan error, 2)
+	for _, name := range []string{"first", "second"} {
+		cluster, opening := tt.Connect(t, broker, name, 2), make(endless, 1)
 		members.Go(func() { ended <- Run(ctx, Config{Cluster: cluster}, cluster.Parquet, opening, time.Second) })
-	}
-	join("first")
-	select {
-	case <-opening:
-	case err := <-ended:
-		t.Fatalf("it ended before it opened a feed: %v", err)
-	}
-	join("second")
-	if err := <-ended; !errors.Is(err, errRebalance) {
-		t.Errorf("got %v", err)
+		select {
+		case <-opening:
+		case err := <-ended:
+			t.Fatalf("a member ended before the %s opened a feed: %v", name, err)
+		}
 	}
 }

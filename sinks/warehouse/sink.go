@@ -7,7 +7,6 @@
 package warehouse
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -128,9 +127,7 @@ func (k *sink) Begin(s *topics.Session) error {
 		return err
 	}
 	k.feeds = map[place]*feed{}
-	undisturbed, stop := k.untilRebalance(s.Context())
-	defer stop()
-	opening, ctx := errgroup.WithContext(undisturbed)
+	opening, ctx := errgroup.WithContext(s.Context())
 	opening.SetLimit(4)
 	tables := map[string]*Table{c.Rollups: Rollups, c.AssignmentsTable: Assignments, c.DefinitionsTable: Definitions}
 	for topic, partitions := range s.Claims {
@@ -141,10 +138,7 @@ func (k *sink) Begin(s *topics.Session) error {
 		}
 	}
 	if err := opening.Wait(); err != nil {
-		if s.Context().Err() != nil {
-			return nil // The session is over.
-		}
-		return cmp.Or(context.Cause(undisturbed), err)
+		return err
 	}
 	for at, f := range k.feeds {
 		s.Resume(at.topic, at.partition, f.position.Offset)
