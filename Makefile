@@ -102,3 +102,8 @@ bench: bench-overload
 bench-overload: $(KAFKA)
 	go run ./bench/overload $(BENCH_FLAGS)
 	go test ./internal/api -run '^$$' -bench Exchange
+
+.PHONY: bench-console
+bench: bench-console
+bench-console:
+	go run ./bench/console $(BENCH_FLAGS)

@@ -4,9 +4,9 @@ import (
 	"bufio"
 	"context"
 	"encoding/csv"
-	"encoding/json"
 	"fmt"
 	"net/url"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -87,10 +87,7 @@ func TestConsoleShowsUsersTextAsText(t *testing.T) {
 	s, b := inBrowser(t)
 	// A name cannot hold a slash, so this one has no closing tag.
 	const name, value = `=1+1"'><img src=x id=leak>{{.}}?#%`, `=cmd|</textarea></title></svg><b id=leak>`
-	quote := func(text string) string {
-		quoted, _ := json.Marshal(text)
-		return string(quoted)
-	}
+	quote := strconv.Quote
 	fill := strings.NewReplacer("NAME", quote(name), "VALUE", quote(value), "FLAG", quote(name+"f"), "WHERE", quote("country == "+quote(value))).Replace
 	s.apply(fill(`{"metrics":[{"name":NAME,"description":VALUE,"kind":"conversion","event":VALUE}],"audiences":[{"name":NAME,"users":[VALUE],"where":WHERE}],
 		"flags":[{"name":FLAG,"type":"string","default":VALUE}],

@@ -77,7 +77,7 @@ func measures(m *schemas.Metric) string {
 	}
 	text := cmp.Or(map[string]string{
 		schemas.Conversion: "Share of units with " + m.Event,
-		schemas.Count:      "Number of " + m.Event + " per unit",
+		schemas.Count:      "Number of " + m.Event + " events per unit",
 		schemas.Sum:        fmt.Sprintf("Total %s of %s per unit", m.Value, m.Event),
 		schemas.Ratio:      m.Numerator + " divided by " + m.Denominator,
 		schemas.Retention:  fmt.Sprintf("Share of units with %s after %s", m.Event, m.Delay),

@@ -177,9 +177,9 @@ func (p *pivot) Chart() *chart.Drawing {
 		lines.Times, lines.Links = append(lines.Times, step.Time), append(lines.Links, p.Zoom(step.Time))
 	}
 	for i, series := range p.Series {
-		s := chart.Series{Name: p.Label(" · ", series.Values), Style: i}
+		s := chart.Series{Name: p.Label(" · ", series.Values), Style: i + 1}
 		if len(p.Splits) == 0 {
-			s.Name, s.Style = p.Measures[0].Label(), 1
+			s.Name = p.Measures[0].Label()
 		}
 		for _, step := range series.Steps {
 			s.Values = append(s.Values, step.Numbers[0])

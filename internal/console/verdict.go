@@ -56,7 +56,11 @@ func effect(s *readout.Summary, control string) string {
 	if *s.Lift < 0 {
 		verb = "lowers"
 	}
-	return fmt.Sprintf("Against %s, %s %s %s by %s (likely %s).", control, s.Variant, verb, s.Metric, percent(math.Abs(*s.Lift)), between(*s.Interval, lift))
+	doubt := "likely " + between(*s.Interval, lift)
+	if s.Interval[0] <= 0 && s.Interval[1] >= 0 { // The difference is clear, but not the mean that it is divided by.
+		doubt = "the direction is clear, the size is not"
+	}
+	return fmt.Sprintf("Against %s, %s %s %s by %s (%s).", control, s.Variant, verb, s.Metric, percent(math.Abs(*s.Lift)), doubt)
 }
 
 func splitText(s readout.SampleRatio) string {
@@ -81,11 +85,20 @@ var advice = map[string]string{
 	"imbalance":          "Check that exposures are logged before the change takes effect, and that no earlier experiment used the same split.",
 }
 
-type warning struct{ Message, Advice string }
+// warning stands for all those of its code.
+type warning struct {
+	Message, Advice string
+	Alike           []string
+}
 
 func advise(warnings []readout.Warning) (advised []warning) {
+	places := map[string]int{}
 	for _, w := range warnings {
-		advised = append(advised, warning{w.Message, advice[w.Code]})
+		if at, seen := places[w.Code]; seen {
+			advised[at].Alike = append(advised[at].Alike, w.Message)
+		} else {
+			places[w.Code], advised = len(advised), append(advised, warning{Message: w.Message, Advice: advice[w.Code]})
+		}
 	}
 	return advised
 }

@@ -76,6 +76,11 @@ func (c Column) Measures() (measures []Measure) {
 	return measures
 }
 
+// Estimates reports whether any of the view's measures comes from a sketch.
+func (v View) Estimates() bool {
+	return slices.ContainsFunc(v.Measures, func(m Measure) bool { return m.Function == "unique" || functions[m.Function].quantile > 0 })
+}
+
 // output is the measure's name in a query, which a column is unlikely to have.
 func (m Measure) output() string { return m.Function + "(" + m.Column + ")" }
 

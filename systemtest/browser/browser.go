@@ -135,7 +135,7 @@ func anys(texts []string) (all []any) {
 
 // finder returns the last control that is shown under a name, which in a list is the newest row's.
 const finder = `(selector, name) => {
-	const scope = document.querySelector("dialog[open]") ?? document;
+	const scope = document.querySelector("dialog[open], .menu[open]") ?? document;
 	const words = (e) => (e.getAttribute("aria-label") ?? (e.labels?.[0]?.querySelector("span") ?? e.labels?.[0] ?? e).textContent).trim();
 	const found = [...scope.querySelectorAll(selector)].findLast((e) => e.checkVisibility() && !e.closest("[aria-hidden]") && words(e) === name);
 	if (!found) throw new Error("nothing is named: " + name);

@@ -138,7 +138,7 @@ func (l Lines) extent() (y scale) {
 		from := len(s.Bands) / 3
 		y.cover(s.Values[from:]...)
 		for _, band := range s.Bands[from:] {
-			y.cover(band[:]...)
+			y.cover(band[0], band[1], -band[0]/10, -band[1]/10) // It shows both sides of zero.
 		}
 	}
 	return y

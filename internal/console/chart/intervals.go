@@ -8,11 +8,11 @@ type Axis struct {
 	Ticks []Tick
 }
 
-// NewAxis returns an axis that holds some lifts, as far as 100% each way.
+// NewAxis returns an axis that holds some lifts, as far as 300% each way.
 func NewAxis(label func(float64) string, lifts ...float64) *Axis {
 	a := &Axis{scale: scale{0, 0.01}}
 	for _, lift := range lifts {
-		a.cover(min(math.Abs(lift), 1))
+		a.cover(min(math.Abs(lift), 3))
 	}
 	a.round(3)
 	a.low = -a.high

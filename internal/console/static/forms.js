@@ -55,13 +55,16 @@ function valuesOf(form) {
  */
 async function redraw(form, operation) {
 	const body = valuesOf(form);
+	const sent = body.toString();
 	body.set("_do", operation);
 	const fresh = await load(form.action, { method: "POST", body });
 	if (!fresh) throw new Error("the form was refused");
-	// What went wrong at the last save stays in sight until the next.
+	// A conflict stays in sight until the next save.
 	const notes = [...form.querySelectorAll("#conflict")].map((note) => note.cloneNode(true));
 	fresh.querySelector('[name="_draft"]')?.after(...notes);
-	show(fresh, operation !== "preview");
+	show(fresh, operation.startsWith("remove "));
+	// An input that has just appeared may have a value that the server has not seen.
+	if (valuesOf(form).toString() !== sent) preview(form);
 }
 
 /** @type {Promise<void>} */

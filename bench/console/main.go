@@ -1,0 +1,168 @@
+// Command console times the console's pages in a large installation, and what it costs
+// to keep many of them open. It fails if a page is not quick.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/cookiejar"
+	"net/url"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/splitfold/splitfold/bench/measure"
+	"github.com/splitfold/splitfold/systemtest/harness"
+)
+
+const (
+	// quick bounds each page's median.
+	quick = 200 * time.Millisecond
+	loads = 30
+	// openLists is how many pages of the list are kept open, for watched.
+	openLists, watched = 20, 10 * time.Second
+)
+
+// typing is the experiment form, as it is posted after a pause in typing.
+var typing = url.Values{
+	"_do": {"preview"}, "_draft": {`{"status":"draft"}`}, "_lift": {"5"}, "name": {"new"}, "variants.#": {"2"}, "variants.0.name": {"a"}, "variants.1.name": {"b"},
+	"metrics.primary.#": {"1"}, "metrics.primary.0": {"metric-0"}, "cohort.#": {"2"}, "cohort.0.subject": {"audience"}, "cohort.0.of": {"audience-0005"},
+	"cohort.1.of": {"country"}, "cohort.1.value": {"JP"},
+}
+
+// page must say something, which shows that it did its work.
+type page struct {
+	title, path, says string
+	form              url.Values
+}
+
+var pages = []page{
+	{"The list of experiments", "experiments", "Undecided", nil},
+	{"A search in it", "experiments?q=many+04", "experiment-049", nil},
+	{"Results, with every user in the experiment", "experiments/experiment-000", "Show as a table", nil},
+	{"Its breakdown", "experiments/experiment-000/breakdown?by=country", "metric-0 by country", nil},
+	{"The form's reach, days and YAML, after typing", "new/experiments", "for a verdict on metric-0", typing},
+	{"The list of audiences", "audiences", "audience-0049", nil},
+	{"A search in it", "audiences?q=many+004", "audience-0049", nil},
+	{"An audience, by an attribute", "audiences/audience-0000?by=country", "JP", nil},
+	{"Explore, by event and country over time", "explore?split=event&split=country", "purchase · JP", nil},
+	{"The live feed", "feed", "revenue", nil},
+	{"A user, explained in every experiment", "users?id=u7", "experiment-049", nil},
+}
+
+type bench struct {
+	world
+	profiles string
+	server   *harness.Server
+	browser  http.Client
+}
+
+func main() {
+	var b bench
+	flag.IntVar(&b.experiments, "experiments", 500, "the number of experiments, 50 or more")
+	flag.IntVar(&b.audiences, "audiences", 5000, "the number of audiences, a multiple of 5 and no fewer")
+	flag.IntVar(&b.users, "users", 200_000, "the number of users, each with 10 events and 10 exposures")
+	flag.StringVar(&b.profiles, "profiles", "", "a `folder` for the server's profiles")
+	flag.Parse()
+	measure.Main(func(ctx context.Context) error {
+		return measure.WithBinary(ctx, "", func(dir, binary string) error {
+			b.server = harness.NewServer(harness.Config{Binary: binary, Dir: filepath.Join(dir, "server")})
+			return errors.Join(b.run(ctx), b.server.Kill())
+		})
+	})
+}
+
+func (b *bench) run(ctx context.Context) (slow error) {
+	b.browser.Jar, _ = cookiejar.New(nil) // It has no options to refuse.
+	if err := b.server.Start(ctx); err != nil {
+		return err
+	}
+	if err := b.load(ctx, b.server.API); err != nil {
+		return err
+	}
+	if _, err := b.get(ctx, page{path: "sign-in", form: url.Values{"key": {b.server.API.Key}, "next": {"/console/flags"}}}); err != nil {
+		return err
+	}
+	defer measure.Profile(ctx, b.server, b.profiles, "console", watched)() //nolint:errcheck // A missing file says so.
+	fmt.Printf("%s\n\n| Page | First load | Median | Slowest |\n|---|---|---|---|\n", measure.Hardware())
+	for _, p := range pages {
+		times, err := b.time(ctx, p)
+		if err != nil {
+			return fmt.Errorf("%s: %w", p.path, err)
+		}
+		median := measure.Percentile(times[1:], 50)
+		fmt.Printf("| %s | %.0f ms | %.0f ms | %.0f ms |\n", p.title, 1e3*times[0].Seconds(), 1e3*median.Seconds(), 1e3*measure.Percentile(times[1:], 100).Seconds())
+		if median > quick {
+			slow = errors.Join(slow, fmt.Errorf("%s takes %v", p.path, median))
+		}
+	}
+	return errors.Join(slow, b.watch(ctx))
+}
+
+// time returns the first load's time, and then those of the loads once the page is whole.
+func (b *bench) time(ctx context.Context, p page) (times []time.Duration, _ error) {
+	for begun := time.Now(); len(times) <= loads; {
+		start := time.Now()
+		text, err := b.get(ctx, p)
+		switch whole := strings.Contains(text, p.says) && !strings.Contains(text, "Reading the results"); {
+		case err != nil:
+			return nil, err
+		case whole || times == nil:
+			times = append(times, time.Since(start))
+		case time.Since(begun) > time.Minute:
+			return nil, fmt.Errorf("it does not say %q", p.says)
+		}
+	}
+	return times, nil
+}
+
+func (b *bench) get(ctx context.Context, p page, accept ...string) (string, error) {
+	method := http.MethodGet
+	if p.form != nil {
+		method = http.MethodPost
+	}
+	request, err := http.NewRequestWithContext(ctx, method, b.server.API.URL+"/console/"+p.path, strings.NewReader(p.form.Encode()))
+	if err != nil {
+		return "", err
+	}
+	request.Header = http.Header{"Content-Type": {"application/x-www-form-urlencoded"}, "Accept": accept}
+	response, err := b.browser.Do(request)
+	if err != nil {
+		return "", err
+	}
+	defer response.Body.Close()
+	text, err := io.ReadAll(response.Body)
+	if response.StatusCode != http.StatusOK {
+		err = errors.New(response.Status)
+	}
+	return string(text), err
+}
+
+// watch keeps every page of the list open and live, several times over.
+func (b *bench) watch(ctx context.Context) error {
+	before, err := measure.CPU(b.server.PID())
+	ctx, cancel := context.WithTimeout(ctx, watched)
+	defer cancel()
+	var all sync.WaitGroup
+	streams := make([]string, openLists)
+	for i := range streams {
+		all.Go(func() {
+			streams[i], _ = b.get(ctx, page{path: fmt.Sprint("experiments?page=", 1+i%(b.experiments/50))}, "text/event-stream") // It ends by the timeout.
+		})
+	}
+	all.Wait()
+	after, afterErr := measure.CPU(b.server.PID())
+	filled := 0
+	for _, stream := range streams {
+		if last := stream[max(0, strings.LastIndex(stream, "event: page")):]; strings.Contains(last, "Undecided") && !strings.Contains(last, "Reading the results") {
+			filled++
+		}
+	}
+	fmt.Printf("\n%d open lists over all the experiments took %.0f%% of a core, and %d had every verdict within %v.\n", openLists, 100*(after-before).Seconds()/watched.Seconds(), filled, watched)
+	return errors.Join(err, afterErr)
+}
