@@ -51,7 +51,7 @@ func (s *installation) signIn(key string, headers ...string) visited {
 	return s.visit(http.MethodPost, "/console/sign-in", nil, url.Values{"key": {key}, "next": {"//example.com/console/"}}, headers...)
 }
 
-func (s *installation) newKey(name, role string) string {
+func (s *installation) namedKey(name, role string) string {
 	return strings.TrimSpace(s.run("keys", "create", name, "--role", role))
 }
 
@@ -70,8 +70,8 @@ func TestConsoleRoutesNeedASessionAndItsRole(t *testing.T) {
 	wantEqual(t, "the front page", front.status, http.StatusOK)
 	wantText(t, front.body+front.header.Get("Content-Security-Policy"), `name="key"`, "default-src 'none'; script-src 'self'; style-src 'self';")
 	wantEqual(t, "a wrong key", s.signIn("wrong").status, http.StatusUnauthorized)
-	wantEqual(t, "a client key", s.signIn(s.newKey("app", "client")).status, http.StatusForbidden)
-	admin, reader := s.signIn(s.API.Key, "X-Forwarded-Proto", "https"), s.signIn(s.newKey("analyst", "read")).cookie
+	wantEqual(t, "a client key", s.signIn(s.namedKey("app", "client")).status, http.StatusForbidden)
+	admin, reader := s.signIn(s.API.Key, "X-Forwarded-Proto", "https"), s.signIn(s.namedKey("analyst", "read")).cookie
 	wantText(t, admin.header.Get("Set-Cookie"), "HttpOnly", "Secure", "SameSite=Lax")
 	wantEqual(t, "where a sign-in leads", admin.header.Get("Location"), "/console/")
 	wantEqual(t, "the API, with a session", s.visit(http.MethodGet, "/v1/status", admin.cookie, nil).status, http.StatusUnauthorized)
@@ -124,7 +124,7 @@ func TestConsoleSessionsHoldAcrossProcesses(t *testing.T) {
 	await(two, admin, http.StatusOK)
 	wantEqual(t, "a new link", two.visit(http.MethodGet, strings.TrimPrefix(strings.TrimSpace(one.run("console")), one.API.URL), nil, nil).status, http.StatusSeeOther)
 
-	reader := one.signIn(one.newKey("analyst", "read")).cookie
+	reader := one.signIn(one.namedKey("analyst", "read")).cookie
 	await(two, reader, http.StatusOK)
 	live := two.open(http.MethodGet, "/console/experiments", reader, nil, "Accept", "text/event-stream")
 	defer live.Body.Close()

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -57,9 +58,8 @@ var pages = []page{
 
 type bench struct {
 	world
-	profiles string
-	server   *harness.Server
-	browser  http.Client
+	server  *harness.Server
+	browser http.Client
 }
 
 func main() {
@@ -67,7 +67,6 @@ func main() {
 	flag.IntVar(&b.experiments, "experiments", 500, "the number of experiments, 50 or more")
 	flag.IntVar(&b.audiences, "audiences", 5000, "the number of audiences, a multiple of 5 and no fewer")
 	flag.IntVar(&b.users, "users", 200_000, "the number of users, each with 10 events and 10 exposures")
-	flag.StringVar(&b.profiles, "profiles", "", "a `folder` for the server's profiles")
 	flag.Parse()
 	measure.Main(func(ctx context.Context) error {
 		return measure.WithBinary(ctx, "", func(dir, binary string) error {
@@ -88,15 +87,14 @@ func (b *bench) run(ctx context.Context) (slow error) {
 	if _, err := b.get(ctx, page{path: "sign-in", form: url.Values{"key": {b.server.API.Key}, "next": {"/console/flags"}}}); err != nil {
 		return err
 	}
-	defer measure.Profile(ctx, b.server, b.profiles, "console", watched)() //nolint:errcheck // A missing file says so.
-	fmt.Printf("%s\n\n| Page | First load | Median | Slowest |\n|---|---|---|---|\n", measure.Hardware())
+	fmt.Printf("%s\n\n| Page | First load | Whole after | Median | Slowest |\n|---|---|---|---|---|\n", measure.Hardware())
 	for _, p := range pages {
-		times, err := b.time(ctx, p)
+		first, whole, times, err := b.time(ctx, p)
 		if err != nil {
 			return fmt.Errorf("%s: %w", p.path, err)
 		}
-		median := measure.Percentile(times[1:], 50)
-		fmt.Printf("| %s | %.0f ms | %.0f ms | %.0f ms |\n", p.title, 1e3*times[0].Seconds(), 1e3*median.Seconds(), 1e3*measure.Percentile(times[1:], 100).Seconds())
+		median := measure.Percentile(times, 50)
+		fmt.Printf("| %s | %s | %s | %s | %s |\n", p.title, millis(first), millis(whole), millis(median), millis(measure.Percentile(times, 100)))
 		if median > quick {
 			slow = errors.Join(slow, fmt.Errorf("%s takes %v", p.path, median))
 		}
@@ -104,21 +102,27 @@ func (b *bench) run(ctx context.Context) (slow error) {
 	return errors.Join(slow, b.watch(ctx))
 }
 
-// time returns the first load's time, and then those of the loads once the page is whole.
-func (b *bench) time(ctx context.Context, p page) (times []time.Duration, _ error) {
-	for begun := time.Now(); len(times) <= loads; {
+func millis(d time.Duration) string { return fmt.Sprintf("%.0f ms", 1e3*d.Seconds()) }
+
+// time returns how long the first load took, when the page was first whole, and the times of the loads after that.
+func (b *bench) time(ctx context.Context, p page) (first, whole time.Duration, times []time.Duration, _ error) {
+	for begun := time.Now(); len(times) < loads; {
 		start := time.Now()
 		text, err := b.get(ctx, p)
-		switch whole := strings.Contains(text, p.says) && !strings.Contains(text, "Reading the results"); {
+		switch first = cmp.Or(first, time.Since(start)); {
 		case err != nil:
-			return nil, err
-		case whole || times == nil:
+			return 0, 0, nil, err
+		case !strings.Contains(text, p.says) || strings.Contains(text, "Reading the results"):
+			if time.Since(begun) > time.Minute {
+				return 0, 0, nil, fmt.Errorf("it does not say %q", p.says)
+			}
+		case whole == 0:
+			whole = time.Since(begun)
+		default:
 			times = append(times, time.Since(start))
-		case time.Since(begun) > time.Minute:
-			return nil, fmt.Errorf("it does not say %q", p.says)
 		}
 	}
-	return times, nil
+	return first, whole, times, nil
 }
 
 func (b *bench) get(ctx context.Context, p page, accept ...string) (string, error) {
@@ -157,12 +161,7 @@ func (b *bench) watch(ctx context.Context) error {
 	}
 	all.Wait()
 	after, afterErr := measure.CPU(b.server.PID())
-	filled := 0
-	for _, stream := range streams {
-		if last := stream[max(0, strings.LastIndex(stream, "event: page")):]; strings.Contains(last, "Undecided") && !strings.Contains(last, "Reading the results") {
-			filled++
-		}
-	}
-	fmt.Printf("\n%d open lists over all the experiments took %.0f%% of a core, and %d had every verdict within %v.\n", openLists, 100*(after-before).Seconds()/watched.Seconds(), filled, watched)
+	updates := strings.Count(strings.Join(streams, ""), "event: page\n") + strings.Count(strings.Join(streams, ""), "event: same\n")
+	fmt.Printf("\n%d open lists, over all the experiments, were updated %d times in %v, and took %.0f%% of a core.\n", openLists, updates, watched, 100*(after-before).Seconds()/watched.Seconds())
 	return errors.Join(err, afterErr)
 }

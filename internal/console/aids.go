@@ -166,13 +166,15 @@ func (c *Console) hint(ctx context.Context, v *visit, name string, find func(con
 }
 
 func (c *Console) eventNames(ctx context.Context, v *visit) []string {
-	return c.hint(ctx, v, "events", func(ctx context.Context) ([]string, error) { return c.ask(v).EventNames(ctx, 500) })
+	ask := c.ask(v)
+	return c.hint(ctx, v, "events", func(ctx context.Context) ([]string, error) { return ask.EventNames(ctx, 500) })
 }
 
 // properties lists those of events that are numbers, or those of exposures that make groups.
 func (c *Console) properties(ctx context.Context, v *visit, kind schemas.Kind) []string {
+	ask := c.ask(v)
 	return c.hint(ctx, v, "properties of "+kind.String(), func(ctx context.Context) (names []string, _ error) {
-		schema, err := c.ask(v).Describe(ctx, kind.String())
+		schema, err := ask.Describe(ctx, kind.String())
 		for _, column := range schema.Columns {
 			if (kind == schemas.Event && column.Numeric()) || (kind == schemas.Exposure && column.Groups()) {
 				names = append(names, column.Name)

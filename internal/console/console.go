@@ -179,7 +179,7 @@ func (c *Console) serve(route Route) http.HandlerFunc {
 		caller, signedIn := c.caller(r)
 		v := &visit{Request: r, caller: caller}
 		switch {
-		case r.Method == http.MethodGet && r.Header.Get("Accept") == eventStream:
+		case r.Method == http.MethodGet && route.timeout == pageTimeout && r.Header.Get("Accept") == eventStream:
 			c.stream(w, route, v)
 			return
 		case !signedIn:
@@ -209,7 +209,7 @@ func (c *Console) call(route Route, v *visit) (any, error) {
 	if route.Admin && !v.caller.May() {
 		return nil, refusal(http.StatusForbidden, "this takes a key with the role admin")
 	}
-	if route.timeout == pageTimeout {
+	if route.timeout == pageTimeout && v.Form == nil {
 		v.Body = http.MaxBytesReader(nil, v.Body, maxFormBytes)
 		if err := v.ParseForm(); err != nil {
 			return nil, refusal(http.StatusBadRequest, "the form cannot be read: "+err.Error())

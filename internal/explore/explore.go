@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/splitfold/splitfold/internal/chrono"
@@ -44,27 +45,37 @@ type Schema struct {
 	Rollup bool
 }
 
-// Describe returns no columns of a datasource without rows. The schema is never nil.
+// Describe returns no columns of a datasource without rows. The schema is never nil. It takes the
+// columns from a scan of one row, since segmentMetadata would read every row of each.
 func (ask Ask) Describe(ctx context.Context, source string) (*Schema, error) {
-	var answer []struct {
-		Columns     map[string]struct{ Type druid.Type }
+	var scanned []struct{ RowSignature []struct{ Name, Type string } }
+	s := new(Schema)
+	if _, err := ask.into(ctx, object{"queryType": "scan", "dataSource": source, "intervals": interval(ever[0], ever[1]), "limit": 1}, &scanned); err != nil || len(scanned) == 0 {
+		return s, err
+	}
+	var described []struct {
 		Aggregators map[string]struct{ Type string }
 		Rollup      bool
 		Granularity json.RawMessage `json:"queryGranularity"`
 	}
-	s, analyses := new(Schema), []string{"aggregators", "rollup", "queryGranularity"}
-	if _, err := ask.into(ctx, object{"queryType": "segmentMetadata", "dataSource": source, "analysisTypes": analyses}, &answer); err != nil || len(answer) == 0 {
+	if _, err := ask.into(ctx, object{
+		"queryType": "segmentMetadata", "dataSource": source, "toInclude": object{"type": "none"}, "analysisTypes": []string{"aggregators", "rollup", "queryGranularity"},
+	}, &described); err != nil || len(described) == 0 {
 		return s, err
 	}
 	var granularity struct{ Duration int64 }
-	_ = json.Unmarshal(answer[0].Granularity, &granularity) // Other forms have no fixed length.
-	s.Rollup, s.Window = answer[0].Rollup, time.Duration(granularity.Duration)*time.Millisecond
-	for name, c := range answer[0].Columns {
-		if name != query.TimeField {
-			s.Columns = append(s.Columns, Column{name, c.Type, answer[0].Aggregators[name].Type})
+	_ = json.Unmarshal(described[0].Granularity, &granularity) // Other forms have no fixed length.
+	s.Rollup, s.Window = described[0].Rollup, time.Duration(granularity.Duration)*time.Millisecond
+	if source == schemas.Event.String() { // A scan has these only if it names them.
+		s.Columns = []Column{{Name: query.ExperimentField, Type: druid.String}, {Name: query.VariantField, Type: druid.String}}
+	}
+	for _, c := range scanned[0].RowSignature {
+		if c.Name != query.TimeField {
+			s.Columns = append(s.Columns, Column{c.Name, druid.Type(strings.TrimSuffix(strings.TrimPrefix(c.Type, "COMPLEX<"), ">")), described[0].Aggregators[c.Name].Type})
 		}
 	}
-	slices.SortFunc(s.Columns, func(a, b Column) int { return cmp.Compare(a.Name, b.Name) })
+	slices.SortStableFunc(s.Columns, func(a, b Column) int { return cmp.Compare(a.Name, b.Name) })
+	s.Columns = slices.CompactFunc(s.Columns, func(a, b Column) bool { return a.Name == b.Name })
 	return s, nil
 }
 

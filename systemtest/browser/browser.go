@@ -290,8 +290,9 @@ const audit = `async () => {
 // Photograph saves the whole page.
 func (b *Tab) Photograph(path string) {
 	b.t.Helper()
-	Eval[bool](b, `() => { scrollTo(0, 0); return true }`)
-	picture, err := chromedp.Run(b.ctx, chromedp.FullScreenshot(100))
+	size := Eval[[2]int64](b, `() => [innerWidth, Math.min(document.documentElement.scrollHeight, 3000)]`)
+	b.do(chromedp.EmulateViewport(size[0], size[1]))
+	picture, err := chromedp.Run(b.ctx, chromedp.CaptureScreenshot())
 	b.check(err)
 	b.check(os.WriteFile(path, picture, 0o600))
 }

@@ -31,7 +31,7 @@ func (s scalar) Fill(v Values, path string, value any) {
 }
 
 func (s scalar) Read(v Values, path string, was any) (value any, err error) {
-	if untouched(s, v, path, was) {
+	if was != "" && untouched(s, v, path, was) {
 		return was, nil
 	}
 	if text := strings.TrimSpace(v.Get(path)); text != "" {

@@ -84,7 +84,7 @@ func TestAGeneratedAdminKeyHoldsEverywhereUntilItIsReplaced(t *testing.T) {
 }
 
 func TestGoldenTicket(t *testing.T) {
-	const golden = "GOLDEN"
+	const golden = "ATk-myvu1EfXp8XVPzFkn9ysB3-qv9qDdNms5yZWeXan6Z7JrnwZ9l_B5Fkzl_rrX_ZXAmZbFl9mSvSYCHA1XrEHetk"
 	k := server(bucket.Folder(t.TempDir()), "key")
 	k.now = func() time.Time { return time.Date(2026, 3, 1, 0, 0, 0, 0, time.UTC) }
 	if fresh, _ := k.SignIn("key"); !signedIn(t, k, golden) {
