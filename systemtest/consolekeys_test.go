@@ -3,6 +3,7 @@ package systemtest
 import (
 	"bufio"
 	"fmt"
+	"html"
 	"io"
 	"net/http"
 	"net/url"
@@ -51,10 +52,6 @@ func (s *installation) signIn(key string, headers ...string) visited {
 	return s.visit(http.MethodPost, "/console/sign-in", nil, url.Values{"key": {key}, "next": {"//example.com/console/"}}, headers...)
 }
 
-func (s *installation) namedKey(name, role string) string {
-	return strings.TrimSpace(s.run("keys", "create", name, "--role", role))
-}
-
 func TestConsoleRoutesNeedASessionAndItsRole(t *testing.T) {
 	t.Parallel()
 	s := newInstallation(t, nil)
@@ -70,8 +67,8 @@ func TestConsoleRoutesNeedASessionAndItsRole(t *testing.T) {
 	wantEqual(t, "the front page", front.status, http.StatusOK)
 	wantText(t, front.body+front.header.Get("Content-Security-Policy"), `name="key"`, "default-src 'none'; script-src 'self'; style-src 'self';")
 	wantEqual(t, "a wrong key", s.signIn("wrong").status, http.StatusUnauthorized)
-	wantEqual(t, "a client key", s.signIn(s.namedKey("app", "client")).status, http.StatusForbidden)
-	admin, reader := s.signIn(s.API.Key, "X-Forwarded-Proto", "https"), s.signIn(s.namedKey("analyst", "read")).cookie
+	wantEqual(t, "a client key", s.signIn(s.newKey("client")).status, http.StatusForbidden)
+	admin, reader := s.signIn(s.API.Key, "X-Forwarded-Proto", "https"), s.signIn(s.newKey("read")).cookie
 	wantText(t, admin.header.Get("Set-Cookie"), "HttpOnly", "Secure", "SameSite=Lax")
 	wantEqual(t, "where a sign-in leads", admin.header.Get("Location"), "/console/")
 	wantEqual(t, "the API, with a session", s.visit(http.MethodGet, "/v1/status", admin.cookie, nil).status, http.StatusUnauthorized)
@@ -95,7 +92,7 @@ func TestConsoleRoutesNeedASessionAndItsRole(t *testing.T) {
 			wantEqual(t, "a control that a read key sees on "+path, control[1], "/console/sign-out")
 		}
 		for _, link := range links.FindAllStringSubmatch(read.body, -1) {
-			wantEqual(t, link[1]+", linked for a read key on "+path, s.visit(http.MethodGet, link[1], reader, nil).status < http.StatusBadRequest, true)
+			wantEqual(t, link[1]+", linked for a read key on "+path, s.visit(http.MethodGet, html.UnescapeString(link[1]), reader, nil).status < http.StatusBadRequest, true)
 		}
 	}
 	wantEqual(t, "the revision", s.status().Revision, revision)
@@ -124,13 +121,13 @@ func TestConsoleSessionsHoldAcrossProcesses(t *testing.T) {
 	await(two, admin, http.StatusOK)
 	wantEqual(t, "a new link", two.visit(http.MethodGet, strings.TrimPrefix(strings.TrimSpace(one.run("console")), one.API.URL), nil, nil).status, http.StatusSeeOther)
 
-	reader := one.signIn(one.namedKey("analyst", "read")).cookie
+	reader := one.signIn(one.newKey("read")).cookie
 	await(two, reader, http.StatusOK)
 	live := two.open(http.MethodGet, "/console/experiments", reader, nil, "Accept", "text/event-stream")
 	defer live.Body.Close()
 	events := bufio.NewReader(live.Body)
 	first, _ := events.ReadString('\n')
-	one.visit(http.MethodPost, "/console/keys/analyst/revoke", admin, nil)
+	one.visit(http.MethodPost, "/console/keys/a-read/revoke", admin, nil)
 	rest, err := io.ReadAll(events)
 	check(t, err)
 	wantText(t, first+string(rest), "event: page", "event: ended")
