@@ -5,12 +5,14 @@ import (
 	"context"
 	"encoding/csv"
 	"fmt"
+	"net/http"
 	"net/url"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/splitfold/splitfold/internal/client"
 	"github.com/splitfold/splitfold/schemas"
 	"github.com/splitfold/splitfold/systemtest/browser"
 )
@@ -61,6 +63,10 @@ func TestTheDemoFillsEveryPage(t *testing.T) {
 	origin, _, _ := strings.Cut(link, "/console/")
 	b := browser.Start(s.ctx, t)
 	b.Go(link)
+	check(t, s.Find())
+	s.until(func() error { // The first visitors of the present follow the rush.
+		return s.API.Do(s.ctx, http.MethodGet, client.UserPath("visitor-1-60001"), nil, nil)
+	})
 	b.See("Better one-page +", "Split is off", "Undecided green", "Draft")
 	b.Go(origin + "/console/feed?unit=visitor-1-60001")
 	b.See("visit visitor-1-60001")

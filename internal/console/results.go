@@ -25,7 +25,7 @@ func (c *Console) results(ctx context.Context, v *visit) (any, error) {
 	r, err := c.Pipeline.Results(ctx, e.Name, readout.Options{Control: v.FormValue("control")})
 	if err != nil {
 		// The buttons must be there when a shard is not.
-		return e.page(map[string]any{"Error": err.Error()}), nil //nolint:nilerr // The page shows it.
+		return e.page(map[string]any{"Error": err.Error()}), nil
 	}
 	summary := r.Summary()
 	if summary.Verdict == readout.Better {

@@ -19,8 +19,8 @@ func server(b bucket.Bucket, adminKey string) *Keeper {
 	return NewKeeper([]byte(secret), b, keys.NewRing(adminKey, catalog.NewJournal()))
 }
 
-func link(k *Keeper, key string) string {
-	path, _ := k.Link(key)
+func link(k *Keeper) string {
+	path, _ := k.Link("key")
 	return strings.TrimPrefix(path, LinkPath)
 }
 
@@ -31,7 +31,7 @@ func signedIn(t *testing.T, k *Keeper, session string) bool {
 
 func TestALinkOpensOnceAmongServers(t *testing.T) {
 	b := bucket.Folder(t.TempDir())
-	text := link(server(b, "key"), "key")
+	text := link(server(b, "key"))
 	if signedIn(t, server(b, "key"), text) {
 		t.Error("a link passes for a session")
 	}
@@ -55,8 +55,8 @@ func TestALinkOpensOnceAmongServers(t *testing.T) {
 func TestTicketsExpireAndTheirNotesGo(t *testing.T) {
 	b := bucket.Folder(t.TempDir())
 	k := server(b, "key")
-	late := link(k, "key")
-	session, _ := k.Redeem(t.Context(), link(k, "key"))
+	late := link(k)
+	session, _ := k.Redeem(t.Context(), link(k))
 	k.now = func() time.Time { return time.Now().Add(LinkLife) }
 	if _, err := k.Redeem(t.Context(), late); !errors.Is(err, ErrLink) || !signedIn(t, k, session) {
 		t.Errorf("after a link's life: %v", err)
@@ -64,7 +64,7 @@ func TestTicketsExpireAndTheirNotesGo(t *testing.T) {
 	if k.now = func() time.Time { return time.Now().Add(Life) }; signedIn(t, k, session) {
 		t.Error("a session outlasts its life")
 	}
-	_, err := k.Redeem(t.Context(), link(k, "key"))
+	_, err := k.Redeem(t.Context(), link(k))
 	if notes, _ := b.List(t.Context(), folder); err != nil || len(notes) != 1 {
 		t.Errorf("the notes are %v (%v)", notes, err)
 	}
