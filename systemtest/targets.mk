@@ -49,3 +49,12 @@ FAULTS ?= 100
 .PHONY: chaos
 chaos: $(KAFKA) $(SEAWEEDFS)
 	go test -tags system -count 1 -timeout 3h -v -run '^TestChaos$$' ./systemtest -faults $(FAULTS)
+
+# make test, and one short run of chaos, with the servers built for the race detector too. It needs a C compiler.
+.PHONY: race
+race: export CGO_ENABLED = 1
+race: export GOFLAGS += -race
+race: export GORACE = halt_on_error=1
+race: $(KAFKA) $(SEAWEEDFS)
+	go test -timeout 1h ./...
+	go test -tags system -count 1 -timeout 1h -run '^(TestChaos|TestAnyProcessAnswers.*)$$' ./systemtest
