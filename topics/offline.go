@@ -79,8 +79,14 @@ func (c *Cluster) Others(ctx context.Context) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	described, err := c.Admin.DescribeGroups(ctx, append(groups, c.Offline)...)
-	if err != nil {
+	var described kadm.DescribedGroups
+	if err := onceCoordinated(ctx, func() (err error) {
+		described, err = c.Admin.DescribeGroups(ctx, append(groups, c.Offline)...)
+		if failed, ok := errors.AsType[*kadm.ShardErrors](err); ok && len(failed.Errs) > 0 {
+			err = failed.Errs[0].Err
+		}
+		return err
+	}); err != nil {
 		return nil, fmt.Errorf("describing the groups: %w", err)
 	}
 	others := map[string]bool{}
@@ -97,6 +103,16 @@ func (c *Cluster) Others(ctx context.Context) ([]string, error) {
 	return slices.Sorted(maps.Keys(others)), nil
 }
 
+// onceCoordinated tries until Kafka has a coordinator of groups. A new cluster, which is where
+// a restore often goes, makes one only when it is first asked.
+func onceCoordinated(ctx context.Context, try func() error) error {
+	for {
+		if err := try(); !kerr.IsRetriable(err) || Pause(ctx, 10*PollInterval) != nil {
+			return err
+		}
+	}
+}
+
 var errRival = errors.New("another backup, restore or reshard has started, or Kafka has lost sight of this one; run it again")
 
 // Alone calls work as the only member of the group Offline, with a context that ends if
@@ -111,8 +127,11 @@ func (c *Cluster) Alone(ctx context.Context, work func(context.Context) error) e
 	}
 	defer client.Close()
 	defer c.leave(ctx, kadm.NewClient(client), c.Offline)
-	beat, err := c.joinAlone(ctx, client)
-	if err != nil {
+	var beat *kmsg.HeartbeatRequest
+	if err := onceCoordinated(ctx, func() (err error) {
+		beat, err = c.joinAlone(ctx, client)
+		return err
+	}); err != nil {
 		return fmt.Errorf("joining %s: %w", c.Offline, err)
 	}
 	ctx, end := context.WithCancelCause(ctx)
