@@ -66,7 +66,7 @@ func main() {
 	var b bench
 	flag.IntVar(&b.experiments, "experiments", 500, "the number of experiments, 50 or more")
 	flag.IntVar(&b.audiences, "audiences", 5000, "the number of audiences, a multiple of 5 and no fewer")
-	flag.IntVar(&b.users, "users", 200_000, "the number of users, each with 10 events and 10 exposures")
+	flag.IntVar(&b.users, "users", 50_000, "the number of users, each with 10 events and 10 exposures")
 	flag.Parse()
 	measure.Main(func(ctx context.Context) error {
 		return measure.WithBinary(ctx, "", func(dir, binary string) error {
