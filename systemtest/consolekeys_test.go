@@ -52,6 +52,11 @@ func (s *installation) postKey(key string, headers ...string) visited {
 	return s.browse(http.MethodPost, "/console/sign-in", nil, url.Values{"key": {key}, "next": {"//example.com/console/"}}, headers...)
 }
 
+// readersPages are the routes below /console that a read key may use. All others are for admins.
+var readersPages = strings.Fields(`/{$} /start /experiments /experiments/{name} /experiments/{name}/breakdown /experiments/{name}/setup
+	/experiments/{name}/history /experiments/{name}/results.csv /experiments/{name}/units.csv /metrics /metrics/{name} /flags /flags/{name}
+	/audiences /audiences/{name} /audiences/{name}/members.csv /explore /explore.csv /feed /dead-letters /users /pipeline`)
+
 func TestConsoleRoutesNeedASessionAndItsRole(t *testing.T) {
 	t.Parallel()
 	s := newInstallation(t, nil)
@@ -67,7 +72,9 @@ func TestConsoleRoutesNeedASessionAndItsRole(t *testing.T) {
 	wantEqual(t, "the front page", front.status, http.StatusOK)
 	wantText(t, front.body+front.header.Get("Content-Security-Policy"), `name="key"`, "default-src 'none'; script-src 'self'; style-src 'self';")
 	wantEqual(t, "a wrong key", s.postKey("wrong").status, http.StatusUnauthorized)
-	wantEqual(t, "a client key", s.postKey(s.newKey("client")).status, http.StatusForbidden)
+	for _, role := range []string{"client", "server"} {
+		wantEqual(t, "a key of the role "+role, s.postKey(s.newKey(role)).status, http.StatusForbidden)
+	}
 	admin, reader := s.postKey(s.API.Key, "X-Forwarded-Proto", "https"), s.postKey(s.newKey("read")).cookie
 	wantText(t, admin.header.Get("Set-Cookie"), "HttpOnly", "Secure", "SameSite=Lax")
 	wantEqual(t, "where a sign-in leads", admin.header.Get("Location"), "/console/")
@@ -75,17 +82,19 @@ func TestConsoleRoutesNeedASessionAndItsRole(t *testing.T) {
 
 	paths := strings.NewReplacer("flags/{name}", "flags/f", "{name}", "x", "{$}", "", "{letter}", s.letters("").Letters[0].ID.String(), "/users", "/users?id=u")
 	links, posts := regexp.MustCompile(`href="(/console/[^"]*)"`), regexp.MustCompile(`method="post" action="([^"]*)"|data-open`)
-	revision := s.status().Revision
-	for _, route := range new(console.Console).Routes() {
+	revision, routes := s.status().Revision, new(console.Console).Routes()
+	forged := &http.Cookie{Name: admin.cookie.Name, Value: admin.cookie.Value + "A"}
+	for _, route := range routes {
 		path := paths.Replace(route.Path)
-		wantEqual(t, path+" without a session", s.browse(route.Method, path, nil, nil).status, http.StatusUnauthorized)
+		wantEqual(t, path+" without a session", s.browse(route.Method, path, nil, nil, "Authorization", "Bearer "+s.API.Key).status, http.StatusUnauthorized)
+		wantEqual(t, path+" with a forged one", s.browse(route.Method, path, forged, nil).status, http.StatusUnauthorized)
+		forReaders := route.Method == http.MethodGet && slices.Contains(readersPages, strings.TrimPrefix(route.Path, "/console"))
 		read := s.browse(route.Method, path, reader, nil)
-		if wantEqual(t, path+" is refused to a read key", read.status == http.StatusForbidden, route.Admin); route.Method == http.MethodPost {
-			wantEqual(t, path+" is for admins", route.Admin, true)
+		if wantEqual(t, path+" is refused to a read key", read.status == http.StatusForbidden, !forReaders); route.Method == http.MethodPost {
 			wantEqual(t, path+" from another site", s.browse(route.Method, path, admin.cookie, nil, "Sec-Fetch-Site", "same-site").status, http.StatusForbidden)
 			continue
 		}
-		if page := s.browse(route.Method, path, admin.cookie, nil); page.status >= http.StatusBadRequest || strings.Contains(read.body, "private") {
+		if page := s.browse(route.Method, path, admin.cookie, nil); page.status >= http.StatusBadRequest || (forReaders && read.status >= http.StatusBadRequest) || strings.Contains(read.body, "private") {
 			t.Errorf("%s gives an admin %d, and a read key:\n%s", path, page.status, read.body)
 		}
 		for _, control := range posts.FindAllStringSubmatch(read.body, -1) {
@@ -96,6 +105,47 @@ func TestConsoleRoutesNeedASessionAndItsRole(t *testing.T) {
 		}
 	}
 	wantEqual(t, "the revision", s.status().Revision, revision)
+	for _, route := range slices.DeleteFunc(routes, func(r console.Route) bool { return r.Method != http.MethodPost }) {
+		// The form is empty, so most find fault with it.
+		page := s.browse(route.Method, paths.Replace(route.Path), admin.cookie, nil)
+		if page.status >= http.StatusInternalServerError || page.status == http.StatusUnauthorized || page.status == http.StatusForbidden {
+			t.Errorf("a post to %s gives an admin %d:\n%s", route.Path, page.status, page.body)
+		}
+	}
+
+	// A stream asks for the same role as its page, and ends if it can never bring anything.
+	for session, want := range map[*http.Cookie]string{nil: "event: ended", reader: "the role admin", admin.cookie: "not live"} {
+		wantText(t, s.browse(http.MethodGet, "/console/keys", session, nil, "Accept", "text/event-stream").body, want)
+	}
+	s.run("keys", "revoke", "a-read")
+	wantEqual(t, "the session of a revoked key", s.browse(http.MethodGet, "/console/pipeline", reader, nil).status, http.StatusUnauthorized)
+}
+
+func TestConsoleLimitsItsLivePages(t *testing.T) {
+	t.Parallel()
+	s := newInstallation(t, nil)
+	s.start()
+	admin := s.postKey(s.API.Key).cookie
+	follow := func() (event string, stream io.Closer) {
+		response := s.open(http.MethodGet, "/console/experiments", admin, nil, "Accept", "text/event-stream")
+		t.Cleanup(func() { _ = response.Body.Close() })
+		event, _ = bufio.NewReader(response.Body).ReadString('\n')
+		return event, response.Body
+	}
+	event, last := follow()
+	for range 199 {
+		event, last = follow()
+	}
+	wantEqual(t, "the 200th", event, "event: page\n")
+	event, _ = follow()
+	wantEqual(t, "the 201st", event, "event: busy\n")
+	check(t, last.Close())
+	s.until(func() error {
+		if event, _ := follow(); event != "event: page\n" {
+			return fmt.Errorf("after one has closed, the next gets %q", event)
+		}
+		return nil
+	})
 }
 
 func TestConsoleSessionsHoldAcrossProcesses(t *testing.T) {

@@ -30,10 +30,12 @@ const (
 )
 
 // typing is the experiment form, as it is posted after a pause in typing.
-var typing = url.Values{
-	"_do": {"preview"}, "_draft": {`{"status":"draft"}`}, "_lift": {"5"}, "name": {"new"}, "variants.#": {"2"}, "variants.0.name": {"a"}, "variants.1.name": {"b"},
-	"metrics.primary.#": {"1"}, "metrics.primary.0": {"metric-0"}, "cohort.#": {"2"}, "cohort.0.subject": {"audience"}, "cohort.0.of": {"audience-0005"},
-	"cohort.1.of": {"country"}, "cohort.1.value": {"JP"},
+func typing(operation string) url.Values {
+	return url.Values{
+		"_do": {operation}, "_draft": {`{"status":"draft"}`}, "_lift": {"5"}, "name": {"new"}, "variants.#": {"2"}, "variants.0.name": {"a"}, "variants.1.name": {"b"},
+		"metrics.primary.#": {"1"}, "metrics.primary.0": {"metric-0"}, "cohort.#": {"2"}, "cohort.0.subject": {"audience"}, "cohort.0.of": {"audience-0005"},
+		"cohort.1.of": {"country"}, "cohort.1.value": {"JP"},
+	}
 }
 
 // page must say something, which shows that it did its work.
@@ -47,7 +49,8 @@ var pages = []page{
 	{"A search in it", "experiments?q=many+04", "experiment-049", nil},
 	{"Results, with every user in the experiment", "experiments/experiment-000", "Show as a table", nil},
 	{"Its breakdown", "experiments/experiment-000/breakdown?by=country", "metric-0 by country", nil},
-	{"The form's reach, days and YAML, after typing", "new/experiments", "for a verdict on metric-0", typing},
+	{"The form's reach and YAML, after typing", "new/experiments", "known users", typing("preview")},
+	{"Its days needed", "new/experiments", "for a verdict on metric-0", typing("plan")},
 	{"The list of audiences", "audiences", "audience-0049", nil},
 	{"A search in it", "audiences?q=many+004", "audience-0049", nil},
 	{"An audience, by an attribute", "audiences/audience-0000?by=country", "JP", nil},
@@ -153,15 +156,26 @@ func (b *bench) watch(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, watched)
 	defer cancel()
 	var all sync.WaitGroup
-	streams := make([]string, openLists)
+	streams, faults := make([]string, openLists), make([]error, openLists)
 	for i := range streams {
 		all.Go(func() {
-			streams[i], _ = b.get(ctx, page{path: fmt.Sprint("experiments?page=", 1+i%(b.experiments/50))}, "text/event-stream") // It ends by the timeout.
+			var ended error
+			streams[i], ended = b.get(ctx, page{path: fmt.Sprint("experiments?page=", 1+i%(b.experiments/50))}, "text/event-stream")
+			switch events := strings.Count(streams[i], "\n\n"); {
+			case !errors.Is(ended, context.DeadlineExceeded):
+				faults[i] = errors.Join(fmt.Errorf("list %d was not kept open", i), ended)
+			case updatesIn(streams[i]) < 2 || strings.Contains(streams[i], "event: trouble\n"):
+				faults[i] = fmt.Errorf("list %d was updated by %d of its %d events", i, updatesIn(streams[i]), events)
+			}
 		})
 	}
 	all.Wait()
 	after, afterErr := measure.CPU(b.server.PID())
-	updates := strings.Count(strings.Join(streams, ""), "event: page\n") + strings.Count(strings.Join(streams, ""), "event: same\n")
+	updates := updatesIn(strings.Join(streams, ""))
 	fmt.Printf("\n%d open lists, over all the experiments, were updated %d times in %v, and took %.0f%% of a core.\n", openLists, updates, watched, 100*(after-before).Seconds()/watched.Seconds())
-	return errors.Join(err, afterErr)
+	return errors.Join(append(faults, err, afterErr)...)
+}
+
+func updatesIn(stream string) int {
+	return strings.Count(stream, "event: page\n") + strings.Count(stream, "event: same\n")
 }

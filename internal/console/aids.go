@@ -29,6 +29,9 @@ const (
 
 // aids is what helps to fill a form in.
 type aids struct {
+	// Hasty leaves out all that takes a query. The script asks for that next.
+	Hasty bool
+
 	Metrics, Layers, Events, Properties []string
 	// Suggestions holds what might go in an input, and Sizes each cohort's reach, by path.
 	Suggestions map[string][]string
@@ -53,7 +56,9 @@ func (c *Console) aid(ctx context.Context, v *visit, e *editor) {
 	e.Metrics = slices.Sorted(maps.Keys(current.Metrics))
 	switch e.Kind {
 	case catalog.Metric:
-		e.Events, e.Properties = c.eventNames(ctx, v), c.properties(ctx, v, schemas.Event)
+		if !e.Hasty {
+			e.Events, e.Properties = c.eventNames(ctx, v), c.properties(ctx, v, schemas.Event)
+		}
 		e.Metrics = slices.DeleteFunc(e.Metrics, func(name string) bool { return !current.Metrics[name].Divisible() })
 	case catalog.Audience:
 		c.aidCohort(ctx, v, e, "where")
@@ -63,13 +68,13 @@ func (c *Console) aid(ctx context.Context, v *visit, e *editor) {
 		}
 	default:
 		c.aidCohort(ctx, v, e, "cohort")
-		c.aidExperiment(ctx, e, current)
+		e.aidExperiment(current)
 	}
 }
 
 func first[T any](list []T, n int) []T { return list[:min(n, len(list))] }
 
-func (c *Console) aidExperiment(ctx context.Context, e *editor, current *catalog.Catalog) {
+func (e *editor) aidExperiment(current *catalog.Catalog) {
 	layers := map[string]bool{}
 	for _, other := range current.Experiments {
 		layers[other.Layer] = true
@@ -79,13 +84,18 @@ func (c *Console) aidExperiment(ctx context.Context, e *editor, current *catalog
 	if was := current.Experiments[e.Name]; was != nil && was.Started(time.Now().UnixMicro()) {
 		e.Started = len(was.Variants)
 	}
+}
+
+// plan works out the days needed. It is asked for apart from the other aids, since it may take long.
+func (c *Console) plan(ctx context.Context, e *editor) {
+	_, badCohort := e.Values.Cohort("cohort")
 	lift, _ := strconv.ParseFloat(e.Values.Get("_lift"), 64) // Anything else is none.
 	switch {
 	case len(e.document.Experiments) == 0 || len(e.document.Experiments[0].Metrics.Primary) == 0:
 		e.PlanFault = "Choose a primary metric to see how long it will take."
 	case !(lift > 0):
 		e.PlanFault = "Give the smallest lift that would matter, as a percentage."
-	case e.Sizes["cohort"].Fault != "":
+	case badCohort != nil:
 		e.PlanFault = "This needs a cohort that can be counted."
 	default:
 		draft := e.document.Experiments[0]
@@ -100,6 +110,9 @@ func (c *Console) aidExperiment(ctx context.Context, e *editor, current *catalog
 }
 
 func (c *Console) aidCohort(ctx context.Context, v *visit, e *editor, path string) {
+	if e.Hasty {
+		return
+	}
 	s, unit := &size{Noun: "users"}, schemas.UserUnit
 	if e.Sizes[path] = s; e.Values.Get("unit") == "anonymous_id" {
 		s.Noun, unit = "anonymous ids", schemas.AnonymousUnit
@@ -197,7 +210,7 @@ func (c *Console) attributeValues(ctx context.Context, v *visit, attribute strin
 		for _, group := range first(cmp.Or(result, new(reach.Result)).Groups, maxSuggestions) {
 			var text string
 			if json.Unmarshal(group.Value, &text) == nil && text != "" {
-				values = append(values, text)
+				values = append(values, form.Typed(text))
 			}
 		}
 		return values, err

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/klauspost/compress/gzhttp"
@@ -52,6 +53,7 @@ type Console struct {
 
 	hints   *otter.Cache[string, []string]
 	finding singleflight.Group
+	streams atomic.Int64
 }
 
 // visit is a request of someone who has signed in.

@@ -71,19 +71,24 @@ func (c *Console) editorRoutes() (routes []Route) {
 func (c *Console) edit(ctx context.Context, v *visit, k *kind) (any, error) {
 	e := &editor{kind: k, Name: v.PathValue("name"), Values: form.Values(v.PostForm)}
 	operation, target, _ := strings.Cut(v.PostFormValue("_do"), " ")
-	if v.Method == http.MethodPost {
+	if operation == "check" { // The script asks whether it may post, before it gives up the page.
+		return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusNoContent) }), nil
+	} else if v.Method == http.MethodPost {
 		e.resume()
 	} else if err := c.open(ctx, e, v.FormValue("from")); err != nil {
 		return nil, err
 	}
 	switch operation {
 	case "add":
-		e.Focus = e.Values.Add(target)
+		e.Focus, e.Hasty = e.Values.Add(target), true
 	case "remove":
-		e.Focus = e.Values.Remove(target)
+		e.Focus, e.Hasty = e.Values.Remove(target), true
 	}
 	err := e.read()
 	switch {
+	case operation == "plan":
+		e.Hasty = true
+		c.plan(ctx, e)
 	case operation == "form" && err == nil:
 		e.load(e.encoded())
 	case operation == "yaml" && err == nil:
@@ -146,10 +151,14 @@ func encode(value any) []byte {
 	return text
 }
 
-// copied leaves out what belongs to the life of the original.
+// copied leaves out what belongs to the life of the original. In place of a ramp, a copy
+// gets the traffic that the ramp began with.
 func (e *editor) copied(text []byte) []byte {
 	object := members(text)
 	object["name"] = fmt.Sprint(object["name"], "-copy")
+	if steps := listOf(object["ramp"]); len(steps) > 0 && object["traffic"] == nil {
+		object["traffic"] = members(encode(steps[0]))["traffic"]
+	}
 	for _, field := range []string{"winner", "start", "end", "ramp"} {
 		delete(object, field)
 	}

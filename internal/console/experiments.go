@@ -1,7 +1,9 @@
 package console
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"net/http"
 	"slices"
 	"strconv"
@@ -9,6 +11,7 @@ import (
 
 	"github.com/splitfold/splitfold/internal/catalog"
 	"github.com/splitfold/splitfold/internal/overview"
+	"github.com/splitfold/splitfold/internal/readout"
 	"github.com/splitfold/splitfold/schemas"
 )
 
@@ -43,14 +46,14 @@ type experimentView struct {
 	TrafficNow float64
 	Actions    []string
 	Version    int64
-	// Leader is the variant that the results favour, if the tab has read them.
-	Leader string
-	Of     any
+	// Standing sums the results up against the experiment's own control, if they are known yet.
+	Standing *readout.Summary
+	Of       any
 
 	life *catalog.Life
 }
 
-func (c *Console) openExperiment(v *visit, tab string) (*experimentView, error) {
+func (c *Console) openExperiment(ctx context.Context, v *visit, tab string) (*experimentView, error) {
 	current, now := c.catalog(), time.Now().UnixMicro()
 	e, _, err := current.Experiment(v.PathValue("name"))
 	if err != nil {
@@ -63,7 +66,23 @@ func (c *Console) openExperiment(v *visit, tab string) (*experimentView, error) 
 	if v.caller.May() {
 		view.Actions = catalog.Actions(e, now)
 	}
+	// The results tab has a fresher summary, unless it compares against another variant.
+	if slices.Contains(view.Actions, catalog.Ship) && (tab != "results" || v.FormValue("control") != "") {
+		ctx, cancel := v.patience(ctx)
+		defer cancel()
+		line := []overview.Experiment{{Name: e.Name}}
+		c.Overview.Summarise(ctx, line)
+		view.Standing = line[0].Summary
+	}
 	return view, nil
+}
+
+// Leader returns the variant that beats the control, if any is known to.
+func (e *experimentView) Leader() string {
+	if e.Standing == nil || e.Standing.Verdict != readout.Better {
+		return ""
+	}
+	return e.Standing.Variant
 }
 
 func (e *experimentView) page(of any) *page {
@@ -71,8 +90,8 @@ func (e *experimentView) page(of any) *page {
 	return &page{Template: e.Tab, Title: e.Name, Section: "experiments", Live: true, Data: e}
 }
 
-func (c *Console) setup(_ context.Context, v *visit) (any, error) {
-	e, err := c.openExperiment(v, "setup")
+func (c *Console) setup(ctx context.Context, v *visit) (any, error) {
+	e, err := c.openExperiment(ctx, v, "setup")
 	if err != nil {
 		return nil, err
 	}
@@ -80,8 +99,8 @@ func (c *Console) setup(_ context.Context, v *visit) (any, error) {
 	return e.page(map[string]any{"YAML": string(text), "Shares": e.life.Phases[len(e.life.Phases)-1].Shares, "Origin": origin(v)}), err
 }
 
-func (c *Console) history(_ context.Context, v *visit) (any, error) {
-	e, err := c.openExperiment(v, "history")
+func (c *Console) history(ctx context.Context, v *visit) (any, error) {
+	e, err := c.openExperiment(ctx, v, "history")
 	if err != nil {
 		return nil, err
 	}
@@ -97,7 +116,12 @@ func (c *Console) steer(ctx context.Context, v *visit) (any, error) {
 		}
 		action.Traffic = &traffic
 	}
-	_, _, err := c.Pipeline.Change(ctx, v.caller.Name, catalog.Steer(name, action, time.Now()))
+	// The version is the one that the visitor saw. A bandit's new weights make no new one.
+	seen, _ := strconv.ParseInt(v.PostFormValue("version"), 10, 64) // Anything else is stale.
+	_, _, err := c.Pipeline.Change(ctx, v.caller.Name, catalog.IfVersion(catalog.Experiment, name, cmp.Or(seen, -1), catalog.Steer(name, action, time.Now())))
+	if errors.Is(err, catalog.ErrStale) {
+		err = refusal(http.StatusConflict, "nothing was done, since the experiment has changed in the meantime; go back to see how it stands now")
+	}
 	return done(pathOf("experiments", name), action.Action), err
 }
 

@@ -154,6 +154,14 @@ func valueLabel(value *string) string {
 	return *value
 }
 
+// Figure writes a value of one of the measures, and marks it if it is an estimate.
+func (p *pivot) Figure(measure int, x float64) string {
+	if p.Measures[measure].Estimated(x) {
+		return "≈" + number(x)
+	}
+	return number(x)
+}
+
 // Top returns the groups that are drawn as bars.
 func (p *pivot) Top() []explore.Row { return first(p.Groups, maxBars) }
 
@@ -172,7 +180,7 @@ func (p *pivot) Chart() *chart.Drawing {
 	if len(p.Series) == 0 {
 		return nil
 	}
-	lines := chart.Lines{Title: p.Measures[0].Label() + " over time", Value: number, Tick: brief}
+	lines := chart.Lines{Title: p.Measures[0].Label() + " over time", Value: func(x float64) string { return p.Figure(0, x) }, Tick: brief}
 	for _, step := range p.Series[0].Steps {
 		lines.Times, lines.Links = append(lines.Times, step.Time), append(lines.Links, p.Zoom(step.Time))
 	}

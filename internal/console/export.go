@@ -69,14 +69,14 @@ func (c *Console) resultsFile(ctx context.Context, v *visit) (any, error) {
 	return sheet(r.Experiment+"-results", func(add func(...any)) {
 		add("by", "group", "metric", "role", "variant", "units", "mean", "difference", "lift", "sequential_lift_low", "sequential_lift_high",
 			"p_value", "sequential_p_value", "chance_to_win", "verdict")
-		addAnalysis(add, "", "", &r.Analysis, r.SRM.Alarm)
+		addAnalysis(add, "", "", &r.Analysis)
 		for _, g := range r.Groups {
-			addAnalysis(add, r.By, valueText(g.Value), &g.Analysis, r.SRM.Alarm || g.SRM.Alarm)
+			addAnalysis(add, r.By, valueText(g.Value), &g.Analysis)
 		}
 	}), nil
 }
 
-func addAnalysis(add func(...any), by, group string, a *readout.Analysis, invalid bool) {
+func addAnalysis(add func(...any), by, group string, a *readout.Analysis) {
 	pValue := func(t *stats.Test) any {
 		if t == nil {
 			return nil
@@ -88,9 +88,7 @@ func addAnalysis(add func(...any), by, group string, a *readout.Analysis, invali
 			var low, high, chance any
 			var c readout.Comparison
 			if v.Comparison != nil {
-				if c = *v.Comparison; invalid {
-					c.Verdict = readout.Invalid
-				}
+				c = *v.Comparison
 			}
 			if c.LiftSequential != nil {
 				low, high = c.LiftSequential[0], c.LiftSequential[1]

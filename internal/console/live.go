@@ -3,11 +3,11 @@ package console
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net/http"
 	"time"
 
+	"github.com/splitfold/splitfold/internal/api"
 	"github.com/splitfold/splitfold/internal/pipeline"
 )
 
@@ -17,31 +17,44 @@ const (
 	// A page rests liveRest times as long as it took, so slow ones update less often.
 	liveRest     = 4
 	writeTimeout = 30 * time.Second
+	// heartbeat bounds the silence during a rest, which a proxy might take for a dead connection.
+	heartbeat = 15 * time.Second
+	// maxStreams bounds the live pages of one process.
+	maxStreams = 200
 )
 
 // stream is what the renderings of one open page share.
 type stream struct {
 	shown []byte
+	// due is the end of the rest.
+	due time.Time
 	// statuses are the last few that the page read, from which it gets rates.
 	statuses []*pipeline.Status
 }
 
 // stream renders a page again and again, and sends its main part whenever that has changed.
-// It checks the session each time.
+// It checks the session each time, and ends at a fault that trying again would not mend.
 func (c *Console) stream(w http.ResponseWriter, route Route, v *visit) {
 	w.Header().Set("Content-Type", eventStream)
 	w.Header().Set("X-Accel-Buffering", "no")
-	v.stream = new(stream)
-	for control := http.NewResponseController(w); ; {
-		start := time.Now()
-		event, data := c.update(route, v)
+	send := func(event, data string) bool {
+		control := http.NewResponseController(w)
 		text, _ := json.Marshal(data)                              // A string cannot fail.
 		_ = control.SetWriteDeadline(time.Now().Add(writeTimeout)) // Without one, a closed connection still ends it.
-		if _, err := fmt.Fprintf(w, "event: %s\ndata: %s\n\n", event, text); err != nil || control.Flush() != nil || event == "ended" {
+		_, err := fmt.Fprintf(w, "event: %s\ndata: %s\n\n", event, text)
+		return err == nil && control.Flush() == nil
+	}
+	defer c.streams.Add(-1)
+	if c.streams.Add(1) > maxStreams {
+		send("busy", "Too many live pages are open on this server. This one will try again.")
+		return
+	}
+	for v.stream = new(stream); ; {
+		if event, data := c.update(route, v); !send(event, data) || event == "ended" || event == "refused" {
 			return
 		}
 		select {
-		case <-time.After(max(liveInterval, min(liveRest*time.Since(start), writeTimeout/2))):
+		case <-time.After(min(time.Until(v.stream.due), heartbeat)):
 		case <-v.Context().Done():
 			return
 		case <-c.Stopping:
@@ -55,8 +68,15 @@ func (c *Console) update(route Route, v *visit) (event, data string) {
 	if v.caller, signedIn = c.caller(v.Request); !signedIn {
 		return "ended", ""
 	}
+	start := time.Now()
+	if start.Before(v.stream.due) {
+		return "resting", ""
+	}
 	main, err := c.renderMain(route, v)
+	v.stream.due = time.Now().Add(max(liveInterval, liveRest*time.Since(start)))
 	switch {
+	case err != nil && api.StatusOf(err) < http.StatusInternalServerError && api.StatusOf(err) != http.StatusTooManyRequests:
+		return "refused", sentence(err.Error())
 	case err != nil:
 		return "trouble", sentence(err.Error())
 	case bytes.Equal(main, v.stream.shown):
@@ -74,5 +94,5 @@ func (c *Console) renderMain(route Route, v *visit) ([]byte, error) {
 	if p, ok := answer.(*page); ok && p.Live {
 		return p.seenBy(v).render("main")
 	}
-	return nil, errors.New("this page is not live")
+	return nil, refusal(http.StatusNotAcceptable, "this page is not live")
 }

@@ -21,11 +21,14 @@ func (e *experimentView) style(variant string) int {
 type variantRow struct {
 	readout.VariantUnits
 	Style int
+	// Observed is its share of the units so far.
+	Observed float64
 }
 
 func (e *experimentView) variants(a *readout.Analysis) (rows []variantRow) {
+	units := float64(max(unitsOf(a), 1))
 	for _, variant := range a.Variants {
-		rows = append(rows, variantRow{variant, e.style(variant.Name)})
+		rows = append(rows, variantRow{variant, e.style(variant.Name), float64(variant.Units) / units})
 	}
 	return rows
 }
@@ -50,14 +53,13 @@ type plotRow struct {
 	readout.VariantResult
 	Style int
 	// These are its figures in words.
-	Value, Range, Chance, Absolute, FixedRange, FixedP, SequentialP, Judged string
-	Bar                                                                     *chart.Interval
+	Value, Range, Chance, Absolute, FixedRange, FixedP, SequentialP string
+	Bar                                                             *chart.Interval
 }
 
 func newPlot(e *experimentView) *plot { return &plot{experiment: e} }
 
-// add shows no verdict of a split that is off.
-func (p *plot) add(title string, m *readout.MetricResult, invalid bool) *block {
+func (p *plot) add(title string, m *readout.MetricResult) *block {
 	b, amount := &block{Title: title}, render.Amount(m.Kind)
 	pValue := func(t stats.Test) string { return render.PValue(t.PValue) }
 	for _, v := range m.Variants {
@@ -69,11 +71,6 @@ func (p *plot) add(title string, m *readout.MetricResult, invalid bool) *block {
 		row.Chance = optional(v.Bayesian, func(b stats.Posterior) string { return percent(min(max(b.ChanceToWin, 1e-9), 1-1e-9)) })
 		row.Absolute, row.FixedP, row.SequentialP = optional(v.Difference, amount), optional(v.Fixed, pValue), optional(v.Sequential, pValue)
 		row.FixedRange = optional(v.Fixed, func(t stats.Test) string { return between(t.Interval, amount) })
-		if row.Judged = v.Verdict; invalid {
-			row.Judged = readout.Invalid
-		} else if v.Harmed {
-			row.Judged = readout.Harmful
-		}
 	}
 	p.Blocks = append(p.Blocks, b)
 	return b

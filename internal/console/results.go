@@ -18,7 +18,7 @@ func chosenMetric(v *visit, r *readout.Results) int {
 }
 
 func (c *Console) results(ctx context.Context, v *visit) (any, error) {
-	e, err := c.openExperiment(v, "results")
+	e, err := c.openExperiment(ctx, v, "results")
 	if err != nil {
 		return nil, err
 	}
@@ -28,8 +28,8 @@ func (c *Console) results(ctx context.Context, v *visit) (any, error) {
 		return e.page(map[string]any{"Error": err.Error()}), nil
 	}
 	summary := r.Summary()
-	if summary.Verdict == readout.Better {
-		e.Leader = summary.Variant
+	if v.FormValue("control") == "" {
+		e.Standing = summary
 	}
 	data := map[string]any{
 		"Results": r, "Summary": summary, "Verdict": verdictOf(e, r, summary), "Warnings": advise(r.Warnings),
@@ -40,7 +40,7 @@ func (c *Console) results(ctx context.Context, v *visit) (any, error) {
 	}
 	plot := newPlot(e)
 	for i := range r.Metrics {
-		plot.add(r.Metrics[i].Name, &r.Metrics[i], r.SRM.Alarm).Metric = &r.Metrics[i]
+		plot.add(r.Metrics[i].Name, &r.Metrics[i]).Metric = &r.Metrics[i]
 	}
 	data["Plot"] = plot.finish()
 	ctx, cancel := v.patience(ctx)
@@ -70,7 +70,7 @@ func upTo(days []readout.Day, r *readout.Results) []readout.Day {
 }
 
 func (c *Console) breakdown(ctx context.Context, v *visit) (any, error) {
-	e, err := c.openExperiment(v, "breakdown")
+	e, err := c.openExperiment(ctx, v, "breakdown")
 	if err != nil {
 		return nil, err
 	}
@@ -91,7 +91,7 @@ func (c *Console) breakdown(ctx context.Context, v *visit) (any, error) {
 	groups, metric, plot := slices.Clone(r.Groups), chosenMetric(v, r), newPlot(e)
 	slices.SortStableFunc(groups, func(a, b readout.Group) int { return cmp.Compare(unitsOf(&b.Analysis), unitsOf(&a.Analysis)) })
 	for _, g := range groups[:min(len(groups), maxGroups)] {
-		plot.add(valueText(g.Value), &g.Metrics[metric], r.SRM.Alarm || g.SRM.Alarm).SplitOff = g.SRM.Alarm
+		plot.add(valueText(g.Value), &g.Metrics[metric]).SplitOff = g.SRM.Alarm
 	}
 	data["Plot"], data["Metric"], data["More"] = plot.finish(), r.Metrics[metric].Name, max(0, len(groups)-maxGroups)
 	return e.page(data), nil

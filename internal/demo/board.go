@@ -80,12 +80,12 @@ func estimate(r *readout.Results, metric string) string {
 		return "-\t-\ttoo few visitors yet"
 	}
 	verdict := "no clear effect"
-	switch {
-	case r.SRM.Alarm:
+	switch c.Verdict {
+	case readout.Invalid:
 		verdict = "invalid: split is off"
-	case c.Verdict == readout.Better:
+	case readout.Better:
 		verdict = "winner"
-	case c.Verdict == readout.Worse:
+	case readout.Worse, readout.Harmful:
 		verdict = "loser"
 	}
 	return fmt.Sprintf("%s\t[%s, %s]\t%s", percent(*c.Lift), percent(c.LiftInterval[0]), percent(c.LiftInterval[1]), verdict)

@@ -1,10 +1,12 @@
 package explore
 
 import (
+	"math"
 	"slices"
 	"time"
 
 	"github.com/splitfold/splitfold/internal/druid"
+	"github.com/splitfold/splitfold/internal/monoid"
 )
 
 // object is a part of a query.
@@ -78,7 +80,12 @@ func (c Column) Measures() (measures []Measure) {
 
 // Estimates reports whether any of the view's measures comes from a sketch.
 func (v View) Estimates() bool {
-	return slices.ContainsFunc(v.Measures, func(m Measure) bool { return m.Function == "unique" || functions[m.Function].quantile > 0 })
+	return slices.ContainsFunc(v.Measures, func(m Measure) bool { return m.Estimated(math.Inf(1)) })
+}
+
+// Estimated reports whether a value of the measure is an estimate.
+func (m Measure) Estimated(x float64) bool {
+	return (m.Function == "unique" && x > monoid.ExactUniques) || (functions[m.Function].quantile > 0 && !math.IsNaN(x))
 }
 
 // output is the measure's name in a query, which a column is unlikely to have.

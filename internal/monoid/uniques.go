@@ -11,8 +11,8 @@ import (
 	"github.com/splitfold/splitfold/internal/wire"
 )
 
-// exactUniques is how many hashes take the room of a dense sketch.
-const exactUniques = 2048
+// ExactUniques is how many are counted exactly: their hashes take the room of a dense sketch.
+const ExactUniques = 2048
 
 // precision is that of the library's default sketch.
 const precision = 14
@@ -38,7 +38,7 @@ func (u *Uniques) AddHash(hash uint64) {
 		u.dense.InsertHash(hash)
 		return
 	}
-	if u.hashes = append(u.hashes, hash); len(u.hashes) >= 2*exactUniques {
+	if u.hashes = append(u.hashes, hash); len(u.hashes) >= 2*ExactUniques {
 		u.settle()
 	}
 }
@@ -49,7 +49,7 @@ func (u *Uniques) settle() {
 		return
 	}
 	u.hashes = distinct(u.hashes)
-	if u.sorted = len(u.hashes); u.sorted > exactUniques {
+	if u.sorted = len(u.hashes); u.sorted > ExactUniques {
 		u.densify()
 	}
 }
@@ -174,7 +174,7 @@ func (u *Uniques) Result() any { return u.Count() }
 // Size implements State.
 func (u *Uniques) Size() int {
 	if u.dense != nil {
-		return 8 * exactUniques
+		return 8 * ExactUniques
 	}
 	return 40 + 8*cap(u.hashes)
 }

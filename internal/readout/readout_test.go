@@ -90,7 +90,7 @@ func TestComparisonAndAlarm(t *testing.T) {
 	if !is(got.Lift, 1.5) || !is(&got.Fixed.PValue, 1-3/math.Sqrt(11)) || got.Sequential.Interval[0] >= got.Fixed.Interval[0] || r.SRM.Alarm {
 		t.Errorf("%s, alarm %v", show(got), r.SRM.Alarm)
 	}
-	if r := spend(t, "revenue", make([]float64, 5), make([]float64, 30)); !r.SRM.Alarm || r.Variants[1].Verdict != readout.Invalid {
+	if r := spend(t, "revenue", make([]float64, 5), make([]float64, 30)); !r.SRM.Alarm || r.Variants[1].Verdict != readout.Invalid || r.Metrics[0].Variants[1].Verdict != readout.Invalid {
 		t.Errorf("5 units against 30: %s", show(r))
 	}
 }
@@ -270,6 +270,8 @@ func TestVerdicts(t *testing.T) {
 		}
 		if r := results(t, shop(t, "metrics: {"+c.metrics+"}"), p.rows); r.Variants[1].Verdict != c.want {
 			t.Errorf("%+v: %s", c, show(r.Analysis))
+		} else if last := r.Metrics[len(r.Metrics)-1].Variants[1]; (last.Verdict == readout.Harmful) != (c.want == readout.Harmful) {
+			t.Errorf("%+v: the verdict on the last metric is %s", c, last.Verdict)
 		}
 	}
 }
@@ -284,7 +286,9 @@ func TestASmallVariantWithoutConversionsIsNotCalledWorse(t *testing.T) {
 		}
 	}
 	// A rate of 1% leaves a hundred units without a buyer every third time.
-	if b := results(t, shop(t, "metrics: {primary: [bought]}"), p.rows).Metrics[0].Variants[1]; b.Sequential.PValue > 1e-6 || b.Verdict != readout.Undecided {
+	const uneven = `{metrics: [{name: bought, kind: conversion, event: buy}],
+		experiments: [{name: x, variants: [{name: a, weight: 49}, {name: b, weight: 1}], metrics: {primary: [bought]}}]}`
+	if b := results(t, define(t, uneven, readout.Options{}), p.rows).Metrics[0].Variants[1]; b.Sequential.PValue > 1e-6 || b.Verdict != readout.Undecided {
 		t.Error(show(b))
 	}
 }

@@ -34,6 +34,11 @@ func (q *Query) Results(ctx context.Context, shards Shards) (*Results, error) {
 	if q.By != "" {
 		results.Groups = r.analyseGroups(groups)
 	}
+	if results.SRM.Alarm { // A group may be too small to show what is wrong with the whole.
+		for i := range results.Groups {
+			results.Groups[i].invalidate()
+		}
+	}
 	if q.Daily {
 		if results.Days, err = r.days(ctx, results.Analysis); err != nil {
 			return nil, err

@@ -138,7 +138,7 @@ type Comparison struct {
 	// Unmatched counts the units of the two that came in a phase without the other.
 	Unmatched int64  `json:"unmatched_units,omitempty"`
 	Verdict   string `json:"verdict"`
-	// Harmed is set on a guardrail whose verdict is Worse.
+	// Harmed is set on a guardrail that is worse, even if the verdict is Invalid.
 	Harmed bool `json:"harmed,omitempty"`
 
 	evidence float64

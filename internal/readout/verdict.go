@@ -6,20 +6,16 @@ import (
 	"github.com/splitfold/splitfold/internal/stats"
 )
 
-// The verdicts on one metric, and on a variant over its primary metrics.
+// The verdicts on one metric, and on a variant over all its metrics.
 const (
 	Undecided = "undecided"
 	Better    = "better"
 	Worse     = "worse"
-)
-
-// The verdicts that only a variant can get.
-const (
-	// Mixed is better on some primary metrics and worse on others.
+	// Mixed is better on some primary metrics and worse on others. Only a variant gets it.
 	Mixed = "mixed"
 	// Harmful is worse on a guardrail.
 	Harmful = "harmful"
-	// Invalid is any variant of a split that fails the sample-ratio check.
+	// Invalid is any verdict on a split that fails the sample-ratio check.
 	Invalid = "invalid"
 )
 
@@ -52,14 +48,29 @@ func judge(analyses ...*Analysis) {
 				c.Verdict = Undecided
 			case *c.Difference*float64(c.better) > 0:
 				c.Verdict = Better
+			case role == "guardrail":
+				c.Verdict, c.Harmed = Harmful, true
 			default:
-				c.Verdict, c.Harmed = Worse, role == "guardrail"
+				c.Verdict = Worse
 			}
 		}
 	}
 	for _, a := range analyses {
 		for v := 1; v < len(a.Variants); v++ {
 			a.Variants[v].Verdict = a.verdict(v)
+		}
+		if a.SRM.Alarm {
+			a.invalidate()
+		}
+	}
+}
+
+// invalidate replaces every verdict.
+func (a *Analysis) invalidate() {
+	for v := 1; v < len(a.Variants); v++ {
+		a.Variants[v].Verdict = Invalid
+		for _, m := range a.Metrics {
+			m.Variants[v].Verdict = Invalid
 		}
 	}
 }
@@ -88,8 +99,6 @@ func (a *Analysis) verdict(variant int) string {
 		}
 	}
 	switch {
-	case a.SRM.Alarm:
-		return Invalid
 	case found[Harmful]:
 		return Harmful
 	case found[Better] && found[Worse]:

@@ -33,7 +33,7 @@ type Tab struct {
 }
 
 // Start runs a browser until the test ends. It can reach only loopback. The test
-// fails if a page throws, or breaks its content security policy.
+// fails if a page throws, breaks its content security policy, or asks before it is left.
 func Start(ctx context.Context, t *testing.T) *Tab {
 	ctx, stop := chromedp.NewExecAllocator(ctx, append(chromedp.DefaultExecAllocatorOptions[:],
 		chromedp.ExecPath("chromium"), chromedp.NoSandbox, chromedp.DisableGPU, chromedp.Flag("no-proxy-server", true),
@@ -60,8 +60,9 @@ func open(ctx context.Context, t *testing.T) *Tab {
 		}
 	})
 	listeners.Go(func() {
-		for _, err := range dialogs { // The question before leaving a form.
+		for dialog, err := range dialogs {
 			if err == nil {
+				t.Errorf("the browser opens a dialog of the type %s on %s", dialog.Type, dialog.URL)
 				_, _ = chromedp.Call(ctx, page.HandleJavaScriptDialog, page.HandleJavaScriptDialogParams{Accept: true}) // The page has gone.
 			}
 		}
@@ -146,13 +147,27 @@ const finder = `(selector, name) => {
 // Click clicks a link, a button, a menu or a box.
 func (b *Tab) Click(name string) {
 	b.t.Helper()
-	at := Eval[[2]float64](b, `(name) => {
+	at := b.place(name)
+	b.do(chromedp.MouseClickXY(at[0], at[1]))
+}
+
+// DoubleClick clicks twice in one place, and does something in between.
+func (b *Tab) DoubleClick(name string, between func()) {
+	b.t.Helper()
+	at := b.place(name)
+	b.do(chromedp.MouseClickXY(at[0], at[1]))
+	between()
+	b.do(chromedp.MouseClickXY(at[0], at[1], chromedp.ClickCount(2)))
+}
+
+func (b *Tab) place(name string) [2]float64 {
+	b.t.Helper()
+	return Eval[[2]float64](b, `(name) => {
 		const target = (`+finder+`)("a, button, summary, [type=radio], [type=checkbox]", name);
 		const box = target.getClientRects()[0], x = box.x + box.width / 2, y = box.y + box.height / 2;
 		if (!target.contains(document.elementFromPoint(x, y))) throw new Error("something covers: " + name);
 		return [x, y];
 	}`, name)
-	b.do(chromedp.MouseClickXY(at[0], at[1]))
 }
 
 // Follow is Click for what leads to another page.

@@ -35,7 +35,7 @@ func TestOddValuesHaveAPlace(t *testing.T) {
 
 func TestAnIntervalIsCutAtTheAxis(t *testing.T) {
 	axis := NewAxis(func(float64) string { return "" }, -0.05, 0.18)
-	if got := fmt.Sprint(*axis.Interval(0.1, [2]float64{-0.1, 9})); got != "{25.00% 75.00% 75.00%}" {
+	if got := fmt.Sprint(*axis.Interval(0.1, [2]float64{-0.1, 9})); got != "{25.00% 75.00% 75.00% false true}" {
 		t.Error(got)
 	}
 }

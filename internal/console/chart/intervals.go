@@ -23,12 +23,18 @@ func NewAxis(label func(float64) string, lifts ...float64) *Axis {
 }
 
 // Interval is a bar, and a mark on it. What lies past the axis is cut off there.
-type Interval struct{ X, Width, Mark string }
+type Interval struct {
+	X, Width, Mark  string
+	CutLow, CutHigh bool
+}
 
 // Interval places an estimate and its interval.
 func (a *Axis) Interval(estimate float64, interval [2]float64) *Interval {
 	at := func(x float64) float64 { return min(max(a.of(x), 0), 100) }
-	return &Interval{X: percent(at(interval[0])), Width: percent(at(interval[1]) - at(interval[0])), Mark: percent(at(estimate))}
+	return &Interval{
+		X: percent(at(interval[0])), Width: percent(at(interval[1]) - at(interval[0])), Mark: percent(at(estimate)),
+		CutLow: interval[0] < a.low, CutHigh: interval[1] > a.high,
+	}
 }
 
 // Share returns the width of a bar for a part of a whole.

@@ -87,6 +87,14 @@ func literal(text string) string {
 	return quoted(text)
 }
 
+// Typed returns what to type for a string, so that every operator takes it as that string.
+func Typed(text string) string {
+	if spelled := `"` + text + `"`; literal(text) == spelled && listItem.FindString(text) == text && text != "" {
+		return text
+	}
+	return strconv.Quote(text)
+}
+
 func (r Rule) expression() (string, error) {
 	var items []string
 	for _, item := range listItem.FindAllString(r.Value, -1) {

@@ -18,12 +18,15 @@ const MaxRows = 250
 // Values holds the inputs by path. A list has its length under PATH.#.
 type Values url.Values
 
+// lineBreaks are those that a browser does not tell apart.
+var lineBreaks = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+
 // Get returns the last value of an input, since a checkbox follows a hidden default.
 func (v Values) Get(path string) string {
 	if len(v[path]) == 0 {
 		return ""
 	}
-	return strings.ReplaceAll(v[path][len(v[path])-1], "\r\n", "\n")
+	return lineBreaks.Replace(v[path][len(v[path])-1])
 }
 
 func (v Values) set(path, text string) { v[path] = []string{text} }

@@ -2,6 +2,7 @@ package form
 
 import (
 	"encoding/json"
+	"fmt"
 	"maps"
 	"reflect"
 	"slices"
@@ -84,6 +85,17 @@ func TestCohortsBecomeRules(t *testing.T) {
 		}
 		if strings.Join(got, "|") != want {
 			t.Errorf("%s: got %q, want %q", text, got, want)
+		}
+	}
+}
+
+func TestASuggestedStringStaysThatString(t *testing.T) {
+	for _, text := range []string{"JP", "10001", "2.10", "true", "null", "a, b", " a", `"a"`, `a\b`, "a\nb"} {
+		for operator, want := range map[string]string{"is": "x == %q", "one-of": "x in [%q]", "contains": "x contains %q"} {
+			v := Values{"c.#": {"1"}, "c.0.of": {"x"}, "c.0.operator": {operator}, "c.0.value": {Typed(text)}}
+			if got, err := v.Cohort("c"); got != fmt.Sprintf(want, text) {
+				t.Errorf("%q gives %s (%v)", text, got, err)
+			}
 		}
 	}
 }

@@ -28,6 +28,13 @@ export function follow() {
 	});
 	own.addEventListener("same", () => say("Live"));
 	own.addEventListener("trouble", (event) => say("Not updating", JSON.parse(event.data)));
+	for (const last of ["refused", "busy"]) {
+		own.addEventListener(last, (event) => {
+			own.close();
+			say("Not updating", JSON.parse(event.data));
+			if (last === "busy") setTimeout(() => source === own && follow(), 15000);
+		});
+	}
 	own.addEventListener("ended", () => location.reload());
 	own.addEventListener("error", () => {
 		say("Reconnecting", "The server does not answer");
@@ -43,5 +50,14 @@ export function togglePause() {
 }
 
 document.addEventListener("visibilitychange", follow);
+// A dialog is left alone while it is open, so it has to catch up.
+document.addEventListener(
+	"close",
+	({ target }) => {
+		if (target instanceof HTMLDialogElement) target.querySelector("form")?.reset();
+		follow();
+	},
+	true,
+);
 addEventListener("pagehide", () => source?.close());
 addEventListener("pageshow", follow);

@@ -1,6 +1,7 @@
 /**
  * Makes the page's main part match new markup, changing as little as it can, so that
- * focus, scrolling, open menus and what is being typed all stay.
+ * focus, scrolling, open menus and what is being typed all stay. So does an element
+ * marked data-keep, and one whose new markup is marked data-later.
  * @param {Element} fresh
  * @param {boolean} reset whether inputs take the values in the markup
  */
@@ -66,9 +67,10 @@ function morph(old, fresh, reset) {
 		if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
 		return;
 	}
-	if (old.matches("[data-keep], dialog[open]") || (!reset && old.isEqualNode(fresh))) return;
+	if (old.matches("[data-keep], dialog[open]") || fresh.hasAttribute("data-later") || (!reset && old.isEqualNode(fresh))) return;
 	const isInput = old instanceof HTMLInputElement || old instanceof HTMLTextAreaElement || old instanceof HTMLSelectElement;
-	const value = isInput ? /** @type {HTMLInputElement} */ (reset || old.type === "hidden" ? fresh : old).value : "";
+	// Nobody is typing in a dialog that is closed.
+	const value = isInput ? /** @type {HTMLInputElement} */ (reset || old.type === "hidden" || old.closest("dialog") ? fresh : old).value : "";
 	for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
 		const wanted = fresh.getAttribute(name);
 		if (name === "open" || wanted === old.getAttribute(name)) continue;
