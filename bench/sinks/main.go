@@ -68,7 +68,7 @@ func (b *bench) run(ctx context.Context) (err error) {
 	b.pipeline = time.Since(start)
 	b.print("the pipeline, until queryable", b.pipeline, "")
 	// A restart ends the hand-offs and merges that would run beside the sinks.
-	if err := errors.Join(b.core.API.Sync(ctx, false), b.core.Stop(ctx), b.core.Start(ctx), b.rest(ctx)); err != nil {
+	if err := errors.Join(b.core.API.Sync(ctx, false), b.core.Stop(ctx), b.core.Start(ctx), measure.Rest(ctx, b.core.PID())); err != nil {
 		return err
 	}
 	for _, step := range []func(context.Context) error{b.inFolder, b.onS3, b.inPostgres} {
@@ -77,18 +77,6 @@ func (b *bench) run(ctx context.Context) (err error) {
 		}
 	}
 	return nil
-}
-
-// rest waits until the core has nothing left to do.
-func (b *bench) rest(ctx context.Context) error {
-	const interval = 1500 * time.Millisecond
-	last := -interval
-	return measure.Every(ctx, interval, func() (bool, error) {
-		used, err := measure.CPU(b.core.PID())
-		idle := used-last < interval/10
-		last = used
-		return idle, err
-	})
 }
 
 func (b *bench) print(what string, took time.Duration, rest string, arguments ...any) {

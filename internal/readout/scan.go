@@ -145,9 +145,11 @@ func (s *Scan) walk(blocks []*segment.Block, prepare func(lo, hi int)) iter.Seq[
 }
 
 func (s *Scan) eventBlocks(name string, fields []string) []*segment.Block {
-	return s.blocks(func(b *segment.Block) bool {
-		return b.Kind == schemas.Event && b.Name == name && b.Filing.Unit() == s.kind
-	}, fields)
+	return s.blocks(func(b *segment.Block) bool { return s.holdsEvent(b, name) }, fields)
+}
+
+func (s *Scan) holdsEvent(b *segment.Block, name string) bool {
+	return b.Kind == schemas.Event && b.Name == name && b.Filing.Unit() == s.kind
 }
 
 // runs yields the rows of a block with from <= time < to, as ranges that fit a
@@ -259,6 +261,11 @@ func (s *sieve) keep(batch events, selected []bool) events {
 
 // lastSeen notes when an event last came, for this kind of unit.
 func (s *Scan) lastSeen(event string, t *Tally) {
+	for _, b := range s.whole.Blocks { // Some of which may not be at hand.
+		if s.holdsEvent(b, event) && len(b.Hidden) == 0 {
+			t.see(event, b.MaxTime)
+		}
+	}
 	for _, b := range s.eventBlocks(event, nil) {
 		if len(b.Hidden) == 0 {
 			t.see(event, b.MaxTime)

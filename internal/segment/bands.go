@@ -38,7 +38,6 @@ func (b *Block) Bands(fields []string) []*Block {
 
 // hidingInBands returns what gives the block's bands, with its rows hidden in them too.
 func (b *Block) hidingInBands() func() []*Block {
-	before := b.bands
 	return sync.OnceValue(func() []*Block {
 		next, hidden := make([]uint32, largest(b.Units)/BandUnits+1), map[int][]uint32{}
 		for row, rest := 0, b.Hidden; len(rest) > 0; row++ {
@@ -48,7 +47,7 @@ func (b *Block) hidingInBands() func() []*Block {
 			}
 			next[band]++
 		}
-		bands := slices.Clone(before())
+		bands := slices.Clone(b.storedBands)
 		for i, band := range bands {
 			bands[i] = new(*band)
 			bands[i].Hidden = hidden[band.Band-1]
@@ -117,5 +116,5 @@ func (r *reader) bands(b *Block, entries []blockEntry, units *Units) {
 		bands[i].Band, rows = int(bands[i].Units[0]/BandUnits)+1, rows+bands[i].Len()
 	}
 	r.check(rows == b.Len())
-	b.bands = func() []*Block { return bands }
+	b.storedBands, b.bands = bands, func() []*Block { return bands }
 }

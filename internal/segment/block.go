@@ -58,13 +58,14 @@ type Block struct {
 	// Band counts from 1 in what Bands returns, and is 0 in a whole block.
 	Band int
 
-	file       *File // of a sealed block
-	fixed      [fixedColumns]column
-	properties map[string]*column
-	texts      [textColumns]intern.List // in an open block
-	compressed [textColumns][]byte      // in a sealed one
-	byUnit     func() []uint32          // in a sealed one: its rows, in order of unit
-	bands      func() []*Block          // in a sealed one that has them
+	file        *File // of a sealed block
+	fixed       [fixedColumns]column
+	properties  map[string]*column
+	texts       [textColumns]intern.List // in an open block
+	compressed  [textColumns][]byte      // in a sealed one
+	byUnit      func() []uint32          // in a sealed one: its rows, in order of unit
+	bands       func() []*Block          // in a sealed one that has them
+	storedBands []*Block                 // the same, with no row hidden
 }
 
 // Len returns the number of rows.

@@ -59,7 +59,7 @@ func Start(ctx context.Context, dir, listen, prefix string, log *slog.Logger) (*
 		return nil, fmt.Errorf("opening the embedded broker in %s: %w", dir, err)
 	}
 	debug.FreeOSMemory() // Opening reads every log whole.
-	b.Address, b.compacted = listener.Addr().String(), b.tableBytes()
+	b.Address, b.compacted = listener.Addr().String(), b.tableBytes(b.cluster)
 	if err := b.advertiseLikeKafka(ctx); err != nil {
 		b.Close()
 		return nil, fmt.Errorf("reaching the embedded broker: %w", err)

@@ -47,6 +47,24 @@ func TestTablesAreCompactedWhileTheyAreWrittenAndRead(t *testing.T) {
 	}
 }
 
+func TestACompactionThatLeavesTheSameSizesKeepsTheEndThroughAKill(t *testing.T) {
+	dir := t.TempDir()
+	_, c := start(t, dir)
+	put(t, c, c.Links, "a=1")
+	put(t, c, c.Links, "b=1")
+	dir = killed(t, dir)
+	b, c := start(t, dir)
+	for n := range 8 {
+		put(t, c, c.Links, fmt.Sprint("b=", n+2))
+	}
+	tt.Check(t, b.compactIfGrown(t.Context(), c, 0))
+	_, c = start(t, killed(t, dir))
+	ends, err := c.Ends(t.Context(), c.Links)
+	if tt.Check(t, err); ends.Sum(c.Links) != 10 {
+		t.Errorf("the table ends at %v, after 10 records", ends)
+	}
+}
+
 func TestNothingIsAcknowledgedThatACrashDuringCompactionWouldUndo(t *testing.T) {
 	dir := t.TempDir()
 	b, c := start(t, dir)

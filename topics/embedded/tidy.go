@@ -35,6 +35,9 @@ func (b *Broker) tidy(open func() (*kfake.Cluster, error)) error {
 			return err
 		}
 		defer cluster.Close()
+		if !b.hasRoom(b.tableBytes(cluster)) {
+			return nil
+		}
 		return b.compact(cluster)
 	})
 }
