@@ -70,7 +70,7 @@ func newChaos(t *testing.T, seed uint64, faults int) *chaos {
 	check(t, errors.Join(c.s3.Start(ctx), c.pg.Start(ctx), c.brokers.Start(ctx)))
 	for i, own := range [][]string{{"--standby"}, {"--standby"}, nil, {"--roles", "fold,intake"}, {"--roles", "fold,assignments,sinks", "--standby"}} {
 		config := harness.Config{Binary: binary, Dir: t.TempDir(), Kafka: c.brokers.AsOne(), Env: harness.S3Env(), Flags: append(own,
-			"--shards", "6", "--hand-off-bytes", "65536", "--hand-off-age", "3s", "--session-timeout", "3s", "--postgres", c.pg.URL,
+			"--shards", "6", "--hand-off-bytes", "65536", "--hand-off-age", "8s", "--session-timeout", "3s", "--postgres", c.pg.URL,
 			"--bucket", harness.S3URL(c.link.Address, "bucket"), "--warehouse", harness.S3URL(c.link.Address, "warehouse"))}
 		if i == onVolume {
 			config.Volume = 192 << 20

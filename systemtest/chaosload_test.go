@@ -40,13 +40,14 @@ type chaosLoad struct {
 	repeated, watched            atomic.Int64
 }
 
-// The oracle's unique counts are exact, as the product's are in windows of up to 2,048.
-const chaosPeople = 20_000
+// The oracle's unique counts are exact, as the product's are in windows of up to 2,048. Nor can two cores
+// take many more messages, each of which leads to dozens of replicated writes.
+const chaosPeople = 8000
 
 const faultTime = 5 * time.Second
 
 func newChaosLoad(t *testing.T, seed uint64, faults int) *chaosLoad {
-	d, people := newDice(t, seed, 1), min(chaosPeople, 250*faults)
+	d, people := newDice(t, seed, 1), min(chaosPeople, 80*faults)
 	l := &chaosLoad{t: t, race: &race{ledger: newLedger()}, records: d.shopRecords(people), profiles: people, faults: faults}
 	l.messages = d.messages(l.records)
 	for from := 0; from < l.profiles; from += 10 {
@@ -92,10 +93,10 @@ func (l *chaosLoad) start(ctx context.Context, s *installation) (finish func()) 
 			}
 		})
 	}
+	callers.Go(func() { l.race.run(paced) })
 	for range 2 {
-		callers.Go(func() { l.race.run(paced) })
 		callers.Go(func() {
-			for topics.Pause(paced, 100*time.Millisecond) == nil {
+			for topics.Pause(paced, 400*time.Millisecond) == nil {
 				_ = l.watch(paced, l.anyDoor()) // It may fail, but not be wrong.
 			}
 		})
