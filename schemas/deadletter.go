@@ -44,8 +44,8 @@ type Source struct {
 	Partition int32  `json:"partition"`
 	Offset    int64  `json:"offset"`
 	Request   string `json:"request,omitempty"`
-	// Origin sets the offsets of a restored installation apart from earlier ones.
-	Origin int64 `json:"origin,omitempty"`
+	// TopicID is Kafka's id of one of our topics. A restore may bring another of the same name, or read this one again.
+	TopicID string `json:"topic_id,omitempty"`
 	// Index is the record's place in its message or body, from 0.
 	Index int `json:"index"`
 }
@@ -54,8 +54,8 @@ type Source struct {
 func (s Source) Key() string {
 	if s.Input != 0 {
 		s.Topic = fmt.Sprintf("%s#%d", s.Topic, s.Input)
-	} else if s.Origin != 0 {
-		s.Topic = fmt.Sprintf("%s@%d", s.Topic, s.Origin)
+	} else if s.TopicID != "" {
+		s.Topic = fmt.Sprintf("%s@%s", s.Topic, s.TopicID)
 	}
 	if s.Request != "" {
 		return fmt.Sprintf("%s/%s/%d", s.Topic, s.Request, s.Index)

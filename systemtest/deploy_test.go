@@ -103,8 +103,8 @@ func TestEveryVariableInDeployIsAFlag(t *testing.T) {
 	t.Parallel()
 	help := newInstallation(t, nil).run("serve", "--help") + "--admin-key "
 	rendered := helmTemplate(t, "--values", "deploy/helm/example.yaml")
-	wantText(t, rendered, "kind: ScaledObject", "kind: PodMonitor", "alert: SplitfoldDataLost", "Lag in time", `"https://$(POD_IP):7420"`, `"2147483648"`)
-	for _, name := range []string{"Dockerfile", "compose.yaml", "splitfold.service", "helm/splitfold/values.yaml"} {
+	wantText(t, rendered, "kind: ScaledObject", "kind: PodMonitor", "alert: SplitfoldDataLost", "Lag in time", `"https://$(POD_IP):7420"`, `"2147483648"`, `"7730941132"`)
+	for _, name := range []string{"Dockerfile", "compose.yaml", "splitfold.service", "splitfold-offline@.service", "helm/splitfold/values.yaml"} {
 		rendered += deployed(t, "deploy/"+name)
 	}
 	for _, variable := range regexp.MustCompile(`SPLITFOLD_(\w+)`).FindAllStringSubmatch(rendered, -1) {
@@ -112,6 +112,26 @@ func TestEveryVariableInDeployIsAFlag(t *testing.T) {
 			t.Errorf("%s is no flag of serve", variable[0])
 		}
 	}
+}
+
+func TestMaintenanceStopsEveryPodAndRunsAJob(t *testing.T) {
+	needFullSuite(t)
+	t.Parallel()
+	rendered := helmTemplate(t, "--values", "deploy/helm/example.yaml", "--set", "maintenance.enabled=true,maintenance.args={reshard,16}")
+	wantText(t, rendered, "kind: Job", `args: ["reshard","16"]`)
+	wantEqual(t, "Deployments without pods", strings.Count(rendered, "replicas: 0\n"), len(server.Roles()))
+	wantEqual(t, "scalers", strings.Count(rendered, "ScaledObject"), 0)
+	wantEqual(t, "pods that know the warehouse", strings.Count(rendered, "SPLITFOLD_WAREHOUSE"), len(server.Roles())+1)
+}
+
+// With the log in text, a start prints a link that signs in as admin.
+func TestAllThatIsShippedLogsJSON(t *testing.T) {
+	t.Parallel()
+	for _, name := range []string{"Dockerfile", "splitfold.service"} {
+		wantText(t, deployed(t, "deploy/"+name), "SPLITFOLD_LOG_FORMAT=json")
+	}
+	wantEqual(t, "Compose overrides the image", strings.Contains(deployed(t, "deploy/compose.yaml"), "LOG_FORMAT"), false)
+	wantText(t, deployed(t, "deploy/helm/splitfold/templates/_helpers.tpl"), `"log-format" "json"`)
 }
 
 // Each Deployment's variables start a process, with folders and ports of the test's own.
@@ -164,10 +184,13 @@ func TestTheSystemdUnit(t *testing.T) {
 		t.Skip("systemd is Linux's")
 	}
 	t.Parallel()
-	unit := newInstallation(t, nil).file("splitfold.service", strings.Replace(deployed(t, "deploy/splitfold.service"), "/usr/local/bin/splitfold", binary, 1))
-	// It only warns of a setting that it does not know.
-	if out, err := exec.CommandContext(t.Context(), "systemd-analyze", "verify", unit).CombinedOutput(); err != nil || strings.Contains(string(out), "splitfold") {
-		t.Errorf("%v: %s", err, out)
+	s := newInstallation(t, nil)
+	for shipped, name := range map[string]string{"splitfold.service": "splitfold.service", "splitfold-offline@.service": `splitfold-offline@reshard\x2016.service`} {
+		unit := s.file(name, strings.Replace(deployed(t, "deploy/"+shipped), "/usr/local/bin/splitfold", binary, 1))
+		// It only warns of a setting that it does not know.
+		if out, err := exec.CommandContext(t.Context(), "systemd-analyze", "verify", unit).CombinedOutput(); err != nil || strings.Contains(string(out), "splitfold") {
+			t.Errorf("%v: %s", err, out)
+		}
 	}
 }
 

@@ -19,10 +19,15 @@ import (
 // begin sends the start of a request for events, whose body claims a length.
 func (s *installation) begin(key string, length int, start string) net.Conn {
 	s.t.Helper()
+	return s.dial(fmt.Sprintf("POST /v1/events HTTP/1.1\r\nHost: test\r\nAuthorization: Bearer %s\r\nContent-Length: %d\r\n\r\n%s", key, length, start))
+}
+
+func (s *installation) dial(text string) net.Conn {
+	s.t.Helper()
 	conn, err := new(net.Dialer).DialContext(s.ctx, "tcp", strings.TrimPrefix(s.API.URL, "http://"))
 	check(s.t, err)
 	s.t.Cleanup(func() { _ = conn.Close() })
-	_, err = fmt.Fprintf(conn, "POST /v1/events HTTP/1.1\r\nHost: test\r\nAuthorization: Bearer %s\r\nContent-Length: %d\r\n\r\n%s", key, length, start)
+	_, err = fmt.Fprint(conn, text)
 	check(s.t, err)
 	return conn
 }
@@ -66,6 +71,7 @@ func TestRequestsPastTheirNumberAreRefused(t *testing.T) {
 	}
 	s.awaitMetric("request_memory_bytes", is(8*8<<10)) // Stating a length takes little.
 	wantEqual(t, "one more", s.try(s.API.Key, oneEvent), "503 1")
+	wantEqual(t, "a page", outcome(s.dial("GET /console/ HTTP/1.1\r\nHost: test\r\n\r\n")), "503 1")
 	wantEqual(t, "liveness", s.call(http.MethodGet, "/healthz", "", "").status, http.StatusOK)
 	for _, conn := range held {
 		check(t, conn.Close())
@@ -86,6 +92,22 @@ func TestPublicKeysCannotTakeTheRoomOfBackEnds(t *testing.T) {
 	wantEqual(t, "one whose key is in it", s.call(http.MethodPost, "/v1/batch", "", fmt.Sprintf(`{"writeKey":%q,"batch":[]}%s`, client, large[len(oneEvent):1<<20])).figures["code"], "overloaded")
 	wantEqual(t, "a small one", s.try(client, oneEvent), "200")
 	wantEqual(t, "a back end's", s.try(s.API.Key, large), "200")
+}
+
+func TestCallersWithoutAKeyCannotTakeTheRoomOfApps(t *testing.T) {
+	t.Parallel()
+	s := newInstallation(t, nil)
+	s.start("--request-memory", fmt.Sprint(128<<20))
+	const head = "POST /v1/batch HTTP/1.1\r\nHost: test\r\nContent-Length: %d\r\n%s\r\n%s"
+	wantEqual(t, "too large a body", outcome(s.dial(fmt.Sprintf(head, 5<<20, "", ""))), "413")
+	wantEqual(t, "bad gzip", outcome(s.dial(fmt.Sprintf(head, 2, "Content-Encoding: gzip\r\n", "{}"))), "400")
+	client, filler := s.newKey("client"), strings.Repeat(" ", 3<<20)
+	for range 4 {
+		s.dial(fmt.Sprintf(head, 4<<20, "", filler))
+	}
+	s.awaitMetric("request_memory_bytes", is(16<<20))
+	wantEqual(t, "a fifth", outcome(s.dial(fmt.Sprintf(head, 8<<10, "", filler[:8<<10]))), "503 1")
+	wantEqual(t, "an app's", s.try(client, oneEvent+filler), "200")
 }
 
 func TestAStalledKafkaPushesBack(t *testing.T) {
@@ -128,15 +150,20 @@ func TestABodyThatStallsIsGivenUp(t *testing.T) {
 	t.Parallel()
 	s := newInstallation(t, nil)
 	s.start("--roles", "api")
-	// The large one has earned a minute more, and a wait that is longer than any deadline is no slow body.
+	// The large ones have earned a minute more, but not in silence. A wait that is longer than any deadline is no slow body.
+	const drops = 8
 	steady := oneEvent + strings.Repeat(" ", 1<<20)
-	earned, waiting := s.begin(s.API.Key, len(steady)+1, steady), make(chan error, 1)
+	earned, silent, waiting := s.begin(s.API.Key, len(steady)+drops, steady), s.begin(s.API.Key, len(steady)+1, steady), make(chan error, 1)
+	check(t, silent.SetDeadline(time.Now().Add(time.Minute)))
 	s.post(schemas.Event, oneEvent)
 	go func() { waiting <- s.API.Sync(s.ctx, false) }()
-	wantEqual(t, "the answer", outcome(s.begin(s.API.Key, 100, "{")), "408")
-	_, err := earned.Write([]byte(" "))
-	check(t, err)
-	wantEqual(t, "the answer to the large one", outcome(earned), "200")
+	small := s.begin(s.API.Key, 100, "{")
+	for range drops {
+		time.Sleep(4 * time.Second)
+		_, err := earned.Write([]byte(" "))
+		check(t, err)
+	}
+	wantEqual(t, "the answers", outcome(small)+" "+outcome(silent)+" "+outcome(earned), "408 408 200")
 	wantEqual(t, "calls of sync that have ended", len(waiting), 0)
 }
 

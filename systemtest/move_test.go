@@ -71,6 +71,7 @@ type history struct {
 	token, readKey string
 	rounds         int
 	letters        int
+	restored       bool
 }
 
 const seats = 90
@@ -288,10 +289,10 @@ func (h *history) goOn() {
 	wantText(h.t, h.run("audiences", "export", "list"), "8")
 	wantText(h.t, h.run("dead-letters", "replay", "--all", "--rename", "userId=user_id"), fmt.Sprint(h.letters, "  replayed"))
 
-	// An old token is still signed right: what it holds of an experiment that the call leaves out is carried on.
+	// An old token outlasts a reshard, and no restore: what it holds of an experiment that the call leaves out is carried on.
 	withToken := func() told { return h.ask(`{"user_id":"1","experiments":["turns"],"token":%q}`, h.token) }
-	if with, without := withToken().Token, h.ask(`{"user_id":"1","experiments":["turns"]}`).Token; len(with) <= len(without) {
-		h.t.Errorf("an old token is ignored: %s, and without it %s", with, without)
+	if with, without := withToken().Token, h.ask(`{"user_id":"1","experiments":["turns"]}`).Token; (len(with) <= len(without)) != h.restored {
+		h.t.Errorf("an old token gives %s, and without it %s", with, without)
 	}
 	// It does not outlast an erasure, which reaches rows from before the move.
 	h.run("erase", "1")
@@ -318,7 +319,7 @@ func TestReshardUpAndDown(t *testing.T) {
 				s.cutShort(args, text, 0)
 			}
 			wantError(t, s.Start(s.ctx), "run splitfold reshard 5 again")
-			s.wantRefused(s.offline("reshard", "4"), "run splitfold reshard 5 again")
+			s.cutShort(s.offline("reshard", "7"), "writing the shards", 0)
 			s.wantRefused(s.offline("backup", t.TempDir()), "run splitfold reshard 5 again")
 			s.cutShort(args, "writing the shards", time.Duration(h.IntN(300))*time.Millisecond)
 			s.cutShort(args, "the data is in place", time.Duration(h.IntN(500))*time.Millisecond)
@@ -344,7 +345,7 @@ func (h *history) restore(from string, kafka *harness.Kafka, flags ...string) {
 	next.cutShort(args, "writing the shards", 0)
 	wantText(h.t, next.run(args...), "Restored")
 	next.start()
-	h.installation = next
+	h.installation, h.restored = next, true
 }
 
 // Without Apache Kafka, both moves are to the embedded broker.
@@ -395,6 +396,9 @@ func TestOfflineCommandsDestroyNothing(t *testing.T) {
 		fresh := newInstallation(t, nil)
 		fresh.wantRefused(fresh.offline("restore", place, "--warehouse", other.Warehouse, "--rebuild-warehouse"), "another installation")
 		fresh.wantRefused(fresh.offline("restore", place, "--warehouse", s.Warehouse), "--rebuild-warehouse")
+		secrets, err := filepath.Glob(filepath.Join(place, "bucket", "*.secret"))
+		check(t, err)
+		wantEqual(t, "the secrets", strings.ReplaceAll(fmt.Sprint(secrets), filepath.Join(place, "bucket")+"/", ""), "[links.secret peers.secret webhook.secret]")
 		wantText(t, fresh.run(fresh.offline("restore", place, "--dry-run")...), "Would restore")
 		segments, err := filepath.Glob(filepath.Join(place, "bucket", "shards", "*", "files", "*.segment"))
 		check(t, err)
@@ -431,8 +435,16 @@ func TestSourcesAndInputsGoOnWhereTheyWere(t *testing.T) {
 	s.stop()
 	s.run(s.offline("backup", s3.URL(prefix+"/backup"))...)
 
-	// The bucket is lost. What came after the backup is still in Kafka, and counts.
+	// The bucket is lost. What came after the backup is still in Kafka, and counts. A letter that was replayed does so once.
 	more()
+	s.produce(&kgo.Record{Topic: s.Topics.Events, Value: []byte(`{"userId":"u","event":"visit"}`)})
+	replay := func() {
+		s.start()
+		s.sync()
+		wantText(t, s.run("dead-letters", "replay", "--all", "--rename", "userId=user_id"), "1  replayed")
+	}
+	replay()
+	s.stop()
 	var own []string
 	for _, declared := range s.Topics.All() {
 		if !slices.Contains(s.Topics.Inputs(), declared.Name) {
@@ -442,8 +454,8 @@ func TestSourcesAndInputsGoOnWhereTheyWere(t *testing.T) {
 	s.deleteTopics(own...)
 	s.Flags = append(s.Flags, "--bucket", s3.URL(prefix+"/second"))
 	s.run(s.offline("restore", s3.URL(prefix+"/backup"), "--rebuild-warehouse")...)
-	s.start()
-	s.wantActivity(400, 4)
+	replay()
+	s.wantActivity(400, 5)
 
 	s.deleteTopics(topic)
 	s.createTopic(topic)

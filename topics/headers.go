@@ -44,7 +44,7 @@ func (c *Cluster) Control(topic string, shard int, control schemas.Control) *kgo
 // DeadLetter returns the record that carries a dead letter.
 func (c *Cluster) DeadLetter(letter schemas.DeadLetter) *kgo.Record {
 	if letter.Source.Request == "" && letter.Source.Input == 0 {
-		letter.Source.Origin = c.Origin
+		letter.Source.TopicID = c.Layouts[letter.Source.Topic].ID
 	}
 	key := []byte(letter.Source.Key())
 	value, _ := json.Marshal(letter) // It holds nothing that JSON cannot.

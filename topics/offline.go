@@ -152,6 +152,26 @@ func (c *Cluster) Alone(ctx context.Context, work func(context.Context) error) e
 	return err
 }
 
+// RefuseOffline fails while some process is Alone.
+func (c *Cluster) RefuseOffline(ctx context.Context) error {
+	for !c.settings.Embedded {
+		described, err := c.Admin.DescribeGroups(ctx, c.Offline)
+		if err == nil {
+			err = described.Error()
+		}
+		_, denied := errors.AsType[*kadm.AuthError](err)
+		switch members := described[c.Offline].Members; {
+		case len(members) > 0:
+			return fmt.Errorf("%s is running a backup, a restore or a reshard; start when it has ended, or ten seconds after it was killed", members[0].ClientID)
+		case err == nil || errors.Is(err, kerr.GroupIDNotFound):
+			return nil
+		case denied || Pause(ctx, 10*PollInterval) != nil:
+			return fmt.Errorf("describing %s: %w", c.Offline, err)
+		}
+	}
+	return nil
+}
+
 func (c *Cluster) joinAlone(ctx context.Context, client *kgo.Client) (*kmsg.HeartbeatRequest, error) {
 	const timeoutMillis, protocol = 10_000, "splitfold"
 	joined, err := (&kmsg.JoinGroupRequest{

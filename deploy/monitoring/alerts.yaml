@@ -15,6 +15,21 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: No process can be scraped
+      - alert: SplitfoldGone
+        # A pod that is gone is no target, and so is not down. The first part names one installation of several.
+        expr: |
+          group by (job) (max_over_time(up{job=~".*splitfold.*"}[1d])) unless on (job) up
+            or on () absent(up{job=~".*splitfold.*"})
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: There is no process to scrape
+      - alert: SplitfoldNoAPI
+        expr: group by (job) (splitfold_process_info) unless on (job) splitfold_process_info{roles=~".*api.*"}
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No process has the role api, so no request is answered
       - alert: SplitfoldNotReady
         expr: splitfold_ready == 0 and splitfold_kafka_up == 1
         for: 10m

@@ -184,3 +184,34 @@ tests:
         exp_alerts:
           - exp_labels: {job: splitfold, severity: warning}
             exp_annotations: {summary: "The certificate expires within a week"}
+  - interval: 1m
+    input_series:
+      - {series: 'up{job="splitfold",instance="a"}', values: 1x9 stale}
+      - {series: 'up{job="splitfold-staging",instance="b"}', values: 1x30}
+    alert_rule_test:
+      - {alertname: SplitfoldGone, eval_time: 9m}
+      - alertname: SplitfoldGone
+        eval_time: 13m
+        exp_alerts:
+          - exp_labels: {job: splitfold, severity: critical}
+            exp_annotations: {summary: There is no process to scrape}
+  - interval: 1m
+    input_series:
+      - {series: 'up{job="other",instance="a"}', values: 1x9}
+    alert_rule_test:
+      - alertname: SplitfoldGone
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: There is no process to scrape}
+  - interval: 1m
+    input_series:
+      - {series: 'splitfold_process_info{job="splitfold",instance="a",roles="api,intake"}', values: 1x9 stale}
+      - {series: 'splitfold_process_info{job="splitfold",instance="b",roles="fold"}', values: 1x30}
+    alert_rule_test:
+      - {alertname: SplitfoldNoAPI, eval_time: 9m}
+      - alertname: SplitfoldNoAPI
+        eval_time: 13m
+        exp_alerts:
+          - exp_labels: {job: splitfold, severity: critical}
+            exp_annotations: {summary: "No process has the role api, so no request is answered"}

@@ -211,8 +211,9 @@ func (a *API) call(route Route, r request) (any, error) {
 		return nil, &Error{Status: http.StatusForbidden, Code: "forbidden", Message: fmt.Sprintf(
 			"a key with the role %s may not do this; it takes %s", caller.Role, strings.Join(append([]string{keys.Admin}, route.Roles...), " or "))}
 	}
-	if r.caller = caller; !a.Rates.Allow(caller) {
-		return nil, &Error{Status: http.StatusTooManyRequests, Code: "rate_limited", Message: fmt.Sprintf("this key may make %d requests a second", a.Rates.Of(caller))}
+	r.caller = caller
+	if err := a.checkRate(caller); err != nil {
+		return nil, err
 	}
 	ctx := r.Context()
 	if route.timeout > 0 {
@@ -221,6 +222,13 @@ func (a *API) call(route Route, r request) (any, error) {
 		defer cancel()
 	}
 	return route.handle(ctx, r)
+}
+
+func (a *API) checkRate(caller keys.Caller) error {
+	if a.Rates.Allow(caller) {
+		return nil
+	}
+	return &Error{Status: http.StatusTooManyRequests, Code: "rate_limited", Message: fmt.Sprintf("this key may make %d requests a second", a.Rates.Of(caller))}
 }
 
 func secretOf(r *http.Request) string {

@@ -32,7 +32,8 @@ const (
 	unpackerBytes = 48 << 10
 	// Bodies may fill the budget up to a share of it. The rest is for their records.
 	// Client keys are public, so they cannot take the room of back ends.
-	trustedShare, publicShare = 0.5, 0.25
+	// Nor can bodies that have shown no key yet take the room of client keys.
+	trustedShare, publicShare, keylessShare = 0.5, 0.25, 0.125
 )
 
 func bodyTooLarge(limit int64) error {
@@ -122,6 +123,8 @@ func (r request) trusted() bool { return r.caller.May(keys.Server, keys.Read) }
 func (r request) reserve(bytes int64) error {
 	if r.trusted() {
 		return r.claim.Await(r.Context(), bytes, trustedShare)
+	} else if r.caller.Role == "" {
+		return r.claim.Await(r.Context(), bytes, keylessShare)
 	}
 	return r.claim.Await(r.Context(), bytes, publicShare)
 }

@@ -16,11 +16,13 @@ const (
 	// beside a second for each slowestPace bytes.
 	TransferGrace = 30 * time.Second
 	slowestPace   = 16 << 10
+	// longestSilence is how long a body that holds memory may stall.
+	longestSilence = 10 * time.Second
 )
 
 var (
 	errSlowBody = &Error{Status: http.StatusRequestTimeout, Code: "too_slow", Message: fmt.Sprintf(
-		"a body must arrive within %v, and a second more for each %d KiB", TransferGrace, slowestPace>>10)}
+		"a body must arrive within %v, and a second more for each %d KiB, without a pause of %v", TransferGrace, slowestPace>>10, longestSilence)}
 	errCrowded = overloaded("the server has as many requests under way as it takes; send this one again")
 )
 
@@ -87,20 +89,22 @@ func (x *exchange) discard(r *http.Request) {
 	}
 }
 
-// paced returns the body, with a deadline that moves on as it arrives. The first
-// is the server's ReadTimeout.
+// paced returns the body, with a deadline that moves on as it arrives.
 func (r request) paced() io.Reader { return &pacedBody{request: r} }
 
 type pacedBody struct {
 	request
 	received int64
+	ended    bool
 }
 
 func (p *pacedBody) Read(into []byte) (int, error) {
-	n, err := p.Body.Read(into)
 	// Once the body has ended, a deadline would end the request's context.
-	if p.received += int64(n); err == nil && p.received != p.ContentLength && p.received >= slowestPace {
-		err = http.NewResponseController(p.ResponseWriter).SetReadDeadline(p.started.Add(allowance(p.received)))
+	if !p.ended && p.received != p.ContentLength {
+		wait := min(longestSilence, allowance(p.received)-time.Since(p.started))
+		_ = http.NewResponseController(p.ResponseWriter).SetReadDeadline(time.Now().Add(wait)) // The read fails too.
 	}
+	n, err := p.Body.Read(into)
+	p.received, p.ended = p.received+int64(n), err != nil
 	return n, err
 }

@@ -2,7 +2,6 @@ package api
 
 import (
 	"context"
-	"errors"
 	"strings"
 	"time"
 
@@ -62,8 +61,8 @@ func writeKeyOf(route Route, r request) (string, error) {
 			continue
 		}
 		var err error
-		if r.early, err = r.bodyUpTo(maxSegmentBytes); errors.Is(err, budget.ErrSpent) || errors.Is(err, errSlowBody) {
-			return "", err // After 401, the sender would give its records up.
+		if r.early, err = r.bodyUpTo(maxSegmentBytes); err != nil {
+			return "", err // A 401 would blame a key that may be good.
 		}
 		var body tracking.Body
 		_ = body.Parse(kind, r.early) // The handler reports that, if a key came before the fault.

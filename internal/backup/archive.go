@@ -27,6 +27,7 @@ import (
 	"github.com/splitfold/splitfold/internal/shard"
 	"github.com/splitfold/splitfold/internal/wire"
 	"github.com/splitfold/splitfold/schemas"
+	"github.com/splitfold/splitfold/topics"
 )
 
 const (
@@ -55,7 +56,10 @@ type Contents struct {
 	// Inputs is how far the public topics had been read, by kind of record, and Sources the same for other people's.
 	Inputs  [3]Reading `json:"inputs"`
 	Sources []Reading  `json:"sources,omitempty"`
-	Objects []Object   `json:"objects"`
+	// Ends is those of all topics but the inputs, which others may go on writing to. Topics has Kafka's ids of them.
+	Ends    topics.Offsets    `json:"ends"`
+	Topics  map[string]string `json:"topics"`
+	Objects []Object          `json:"objects"`
 }
 
 // Shard is the state of one shard.

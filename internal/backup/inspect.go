@@ -1,13 +1,14 @@
 package backup
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
-	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -52,31 +53,27 @@ func stillRunning(others []string) error {
 // ErrUndrained reports state that is between two processors, and so in no table and no manifest.
 var ErrUndrained = errors.New("the pipeline is not drained")
 
-// Still is an installation at rest.
-type Still struct {
-	Contents
-	// ends is those of all topics but the inputs, which others may go on writing to.
-	ends topics.Offsets
-}
-
 // Inspect returns the state of an installation, or ErrUndrained. read says whether a
 // source's group still has a reader, and so must have committed all that it has sent.
-func (s *Site) Inspect(ctx context.Context, installation string, read func(group string) bool) (*Still, error) {
+func (s *Site) Inspect(ctx context.Context, installation string, read func(group string) bool) (*Contents, error) {
 	c := s.Cluster
-	still := &Still{Contents: Contents{ID: rand.Text(), Time: time.Now().UTC(), Installation: installation, Origin: c.Origin}}
+	still := &Contents{ID: rand.Text(), Time: time.Now().UTC(), Installation: installation, Origin: c.Origin, Topics: map[string]string{}}
+	for _, topic := range ownTopics(c) {
+		still.Topics[topic] = c.Layouts[topic].ID
+	}
 	still.Rollups = c.Layouts[c.Rollups].Partitions
 	var err error
-	if still.ends, err = c.Ends(ctx, ownTopics(c)...); err != nil {
+	if still.Ends, err = c.Ends(ctx, ownTopics(c)...); err != nil {
 		return nil, err
 	}
 	// A rollup's version is a sum of offsets in batches.
-	still.Highest = c.Origin + still.ends.Sum(c.Batches) + still.ends.Sum(c.Proposals) + 1
+	still.Highest = c.Origin + still.Ends.Sum(c.Batches) + still.Ends.Sum(c.Proposals) + 1
 	if gathered, _, err := c.Progress(ctx, c.Gather); err != nil {
 		return nil, err
-	} else if gathered.Behind(topics.Offsets{c.Partials: still.ends[c.Partials]}) > 0 {
+	} else if gathered.Behind(topics.Offsets{c.Partials: still.Ends[c.Partials]}) > 0 {
 		return nil, fmt.Errorf("%w: gather has windows to save", ErrUndrained)
 	}
-	if err := s.inspectReadings(ctx, &still.Contents); err != nil {
+	if err := s.inspectReadings(ctx, still); err != nil {
 		return nil, err
 	}
 	for number := range c.Shards {
@@ -89,7 +86,7 @@ func (s *Site) Inspect(ctx context.Context, installation string, read func(group
 			still.Plan = state.Rollups.Plan
 		}
 		switch {
-		case state.Progress.Offset != still.ends[c.Batches][int32(number)] || len(state.Rollups.Owed) > 0 || state.Rollups.Afresh:
+		case state.Progress.Offset != still.Ends[c.Batches][int32(number)] || len(state.Rollups.Owed) > 0 || state.Rollups.Afresh:
 			return nil, fmt.Errorf("%w: shard %d has work that it has not handed off", ErrUndrained, number)
 		case state.Rollups.Plan.Revision != still.Plan.Revision || state.Progress.Audiences != still.Shards[0].Progress.Audiences:
 			return nil, fmt.Errorf("%w: shard %d follows other definitions than shard 0", ErrUndrained, number)
@@ -161,7 +158,7 @@ func (c *Contents) committed(p *shard.Progress, read func(input int32) bool) boo
 }
 
 // Unread reports whether the public topics hold records that the state lacks.
-func (s *Site) Unread(ctx context.Context, still *Still) (bool, error) {
+func (s *Site) Unread(ctx context.Context, still *Contents) (bool, error) {
 	ends, err := s.Cluster.Ends(ctx, s.Cluster.Inputs()...)
 	read := topics.Offsets{}
 	for _, r := range still.Inputs {
@@ -170,16 +167,37 @@ func (s *Site) Unread(ctx context.Context, still *Still) (bool, error) {
 	return read.Behind(ends) > 0, err
 }
 
-// checkStill fails if a server has run since an inspection.
-func (s *Site) checkStill(ctx context.Context, still *Still) error {
+// CheckStill fails if a server has run since an inspection.
+func (s *Site) CheckStill(ctx context.Context, still *Contents) error {
 	if others, err := s.Cluster.Others(ctx); err != nil {
 		return err
 	} else if len(others) > 0 {
 		return stillRunning(others)
 	}
-	now, err := s.Inspect(ctx, still.Installation, func(string) bool { return false })
-	if errors.Is(err, ErrUndrained) || (err == nil && (!reflect.DeepEqual(now.ends, still.ends) || !reflect.DeepEqual(now.Shards, still.Shards))) {
+	changed, err := s.changed(ctx, still)
+	if changed {
 		return errors.New("a server has run meanwhile; stop it, and run this again")
 	}
 	return err
+}
+
+// changed reports whether the topics or the shards have gone on since an inspection.
+func (s *Site) changed(ctx context.Context, still *Contents) (bool, error) {
+	ends, err := s.Cluster.Ends(ctx, ownTopics(s.Cluster)...)
+	if err != nil || still.Ends.Behind(ends) > 0 {
+		return err == nil, err
+	}
+	for number, then := range still.Shards {
+		chain, err := segments.Read(ctx, s.Bucket, number)
+		if err != nil {
+			return false, err
+		}
+		// They are compared as they are stored, which cannot fail.
+		was, _ := json.Marshal(then)
+		is, _ := json.Marshal(Shard{chain.State.Progress, chain.State.Files})
+		if !bytes.Equal(was, is) {
+			return true, nil
+		}
+	}
+	return false, nil
 }

@@ -24,7 +24,9 @@ import (
 func (s *Site) Lay(ctx context.Context, m *Move, a *Archive, seed uint64) error {
 	renewed := ownTopics(s.Cluster)
 	if m.Reshard {
-		renewed = slices.DeleteFunc(renewed, func(topic string) bool { return slices.Contains(plainTopics(s.Cluster), topic) })
+		renewed = shardedTopics(s.Cluster)
+	} else if err := each(ctx, passingSecrets, func(ctx context.Context, _ int, key string) error { return s.Bucket.Delete(ctx, key) }); err != nil {
+		return err
 	}
 	s.Log.Info("making the topics", "shards", m.Shards)
 	c, err := s.Cluster.Renew(ctx, m.Shards, renewed)
@@ -173,7 +175,7 @@ func (a *Archive) deal(ctx context.Context, chains []*segments.Chain, seed uint6
 	for number, old := range a.Shards {
 		shards[number] = shard.Stored{Storage: archived{a.store, root, number}, Files: slices.Clone(old.Files), Progress: old.Progress}
 	}
-	if len(chains) != len(shards) {
+	if len(chains) != len(shards) || a.root == reshardFolder {
 		to := make([]shard.Storage, len(chains))
 		for number, chain := range chains {
 			to[number] = chain

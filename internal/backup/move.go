@@ -27,17 +27,20 @@ type Move struct {
 	// Backup is the id of what is laid down. Reshard says that it is the installation's own.
 	Backup  string `json:"backup"`
 	Reshard bool   `json:"reshard,omitempty"`
-	Shards  int    `json:"shards"`
-	Origin  int64  `json:"origin"`
+	// Shards is the number that was first asked for. A reshard may be finished with another.
+	Shards int   `json:"shards"`
+	Origin int64 `json:"origin"`
 	// Kafka is the id of the cluster, and Batches the name of that topic.
 	Kafka   string `json:"kafka"`
 	Batches string `json:"batches"`
+	// Warehouses has the flags that named one, which a later run must have too.
+	Warehouses []string `json:"warehouses,omitempty"`
 }
 
 // Unfinished is why nothing else can be done.
 func (m *Move) Unfinished() error {
 	if m.Reshard {
-		return fmt.Errorf("a reshard is under way, or was cut short; to finish it, run splitfold reshard %d again", m.Shards)
+		return fmt.Errorf("a reshard is under way, or was cut short; to finish it, run splitfold reshard %d again, or with another number", m.Shards)
 	}
 	return fmt.Errorf("a restore with %d shards is under way, or was cut short; to finish it, run the same splitfold restore again", m.Shards)
 }
@@ -59,9 +62,10 @@ func Pending(ctx context.Context, b bucket.Bucket) (*Move, error) {
 
 // Begin notes a move. Its origin is the time in microseconds, which grows faster than any offset. So it
 // is also above what the installation gave out after the backup, and what another restore of it did.
-func (s *Site) Begin(ctx context.Context, a *Archive, shards int) (*Move, error) {
+func (s *Site) Begin(ctx context.Context, a *Archive, shards int, warehouses []string) (*Move, error) {
 	m := &Move{
 		Backup: a.ID, Reshard: a.root == reshardFolder, Shards: shards, Origin: max(time.Now().UnixMicro(), a.Highest), Batches: s.Cluster.Batches,
+		Warehouses: warehouses,
 	}
 	var err error
 	if m.Kafka, _, err = s.Cluster.Describe(ctx); err != nil {
@@ -81,22 +85,6 @@ func (s *Site) CheckResume(ctx context.Context, m *Move) error {
 		err = fmt.Errorf("%w, with the --brokers and --prefix that it had", m.Unfinished())
 	}
 	return err
-}
-
-// TakeForReshard stores in the installation's own bucket what a reshard will replace.
-func (s *Site) TakeForReshard(ctx context.Context, still *Still) (*Archive, error) {
-	if err := removeAll(ctx, s.Bucket, reshardFolder); err != nil {
-		return nil, err
-	}
-	if err := s.takeSharded(ctx, still, &Archive{Contents: new(still.Contents), store: passing{s.Bucket}, root: reshardFolder}); err != nil {
-		return nil, err
-	}
-	return s.OpenReshard(ctx)
-}
-
-// OpenReshard returns what TakeForReshard stored.
-func (s *Site) OpenReshard(ctx context.Context) (*Archive, error) {
-	return open(ctx, s.Bucket, reshardFolder)
 }
 
 // CheckVacant fails if a restore would destroy something here, or count something twice.
@@ -131,6 +119,12 @@ func (s *Site) CheckVacant(ctx context.Context, a *Archive, rereadSources bool) 
 	for kind, topic := range c.Inputs() {
 		if r := a.Inputs[kind]; r.TopicID == layouts[topic].ID && (topics.Offsets{topic: r.Offsets}).Behind(topics.Offsets{topic: starts[topic]}) > 0 {
 			return fmt.Errorf("%s has lost records that came after the backup; choose another --prefix, or delete the topic, to go on without any of them", topic)
+		}
+	}
+	for _, r := range slices.Concat(a.Inputs[:], a.Sources) {
+		if r.TopicID == layouts[r.Topic].ID && ends.Behind(topics.Offsets{r.Topic: r.Offsets}) > 0 {
+			return fmt.Errorf("%s ends before where the backup had read it, so new records would be dropped as replays; "+
+				"Kafka has lost writes: delete the topic and make it again", r.Topic)
 		}
 	}
 	for _, r := range a.Sources {

@@ -26,14 +26,18 @@ func plainTopics(c *topics.Cluster) []string {
 // plainFolders lists the folders of the bucket that refer to no offset of ours and no shard.
 var plainFolders = []string{"inputs", "imports", "datasources"}
 
+// passingSecrets sign what must not outlive a restore. A token may name a revision and an experiment that the backup
+// lacks, and whose numbers are given out again. A session may have been signed out. A gateway starts afresh at a new secret.
+var passingSecrets = []string{"token.secret", "console.secret"}
+
 // Take fills an archive with all of an installation.
-func (s *Site) Take(ctx context.Context, still *Still, a *Archive) error {
-	a.Contents = new(still.Contents)
+func (s *Site) Take(ctx context.Context, still *Contents, a *Archive) error {
+	a.Contents = new(*still)
 	if err := s.takeObjects(ctx, a); err != nil {
 		return err
 	}
 	for _, topic := range plainTopics(s.Cluster) {
-		if err := s.takeTopic(ctx, a, topic, still.ends, func(*kgo.Record) bool { return true }); err != nil {
+		if err := s.takeTopic(ctx, a, topic, still.Ends, func(*kgo.Record) bool { return true }); err != nil {
 			return err
 		}
 	}
@@ -41,13 +45,13 @@ func (s *Site) Take(ctx context.Context, still *Still, a *Archive) error {
 }
 
 // takeSharded finishes an archive with the tables that depend on the number of shards.
-func (s *Site) takeSharded(ctx context.Context, still *Still, a *Archive) error {
-	if err := s.takeAssignments(ctx, a, still.ends); err != nil {
+func (s *Site) takeSharded(ctx context.Context, still *Contents, a *Archive) error {
+	if err := s.takeAssignments(ctx, a, still.Ends); err != nil {
 		return err
 	}
 	// The windows that are older than some of their rows cannot be folded again.
 	if horizon := a.Horizon(); horizon != 0 {
-		if err := s.takeTopic(ctx, a, s.Cluster.GatherTable, still.ends, func(r *kgo.Record) bool {
+		if err := s.takeTopic(ctx, a, s.Cluster.GatherTable, still.Ends, func(r *kgo.Record) bool {
 			window := windowOf(r.Key)
 			start, err := chrono.ParseTime(path.Base(window), time.UTC)
 			return err != nil || chrono.Micros(start) < horizon
@@ -55,7 +59,7 @@ func (s *Site) takeSharded(ctx context.Context, still *Still, a *Archive) error 
 			return err
 		}
 	}
-	if err := s.checkStill(ctx, still); err != nil {
+	if err := s.CheckStill(ctx, still); err != nil {
 		return err
 	}
 	return a.finish(ctx)
@@ -69,7 +73,7 @@ func (s *Site) takeObjects(ctx context.Context, a *Archive) error {
 	if err != nil {
 		return err
 	}
-	keys = slices.DeleteFunc(keys, func(key string) bool { return path.Ext(key) != ".secret" })
+	keys = slices.DeleteFunc(keys, func(key string) bool { return path.Ext(key) != ".secret" || slices.Contains(passingSecrets, key) })
 	for _, folder := range plainFolders {
 		names, err := s.Bucket.Walk(ctx, folder)
 		if err != nil {
@@ -79,23 +83,36 @@ func (s *Site) takeObjects(ctx context.Context, a *Archive) error {
 			keys = append(keys, path.Join(folder, name))
 		}
 	}
-	for number, shard := range a.Shards {
-		for _, file := range shard.Files {
-			keys = append(keys, segments.FileKey(number, file.Name))
-		}
-	}
+	keys = append(keys, a.shardKeys()...)
 	s.Log.Info("copying the bucket", "objects", len(keys))
 	a.Objects = make([]Object, len(keys))
 	return each(ctx, keys, func(ctx context.Context, i int, key string) error {
 		return lend(ctx, passing{s.Bucket}, key, func(data []byte) (err error) {
 			// A new checksum must not vouch for old damage.
-			if strings.Contains(key, "/files/") && !wire.Intact(data) {
-				return fmt.Errorf("%s in the bucket: %w: the checksum does not match", key, wire.ErrCorrupt)
+			if err = checkIntact(key, data); err == nil {
+				a.Objects[i], err = a.put(ctx, bucketFolder+key, data)
 			}
-			a.Objects[i], err = a.put(ctx, bucketFolder+key, data)
 			return err
 		})
 	})
+}
+
+// shardKeys lists the shards' files in the installation's bucket.
+func (c *Contents) shardKeys() (keys []string) {
+	for number, shard := range c.Shards {
+		for _, file := range shard.Files {
+			keys = append(keys, segments.FileKey(number, file.Name))
+		}
+	}
+	return keys
+}
+
+// checkIntact verifies an object of the bucket, if it is of a kind that has a checksum.
+func checkIntact(key string, data []byte) error {
+	if strings.Contains(key, "/files/") && !wire.Intact(data) {
+		return fmt.Errorf("%s in the bucket: %w: the checksum does not match", key, wire.ErrCorrupt)
+	}
+	return nil
 }
 
 // scan calls use with the records of a topic that come before some ends.

@@ -65,7 +65,7 @@ func restoreCommand() *cobra.Command {
 
 func reshardCommand() *cobra.Command {
 	var options server.MoveOptions
-	return withNoWait(withServerFlags(&cobra.Command{
+	command := withServerFlags(&cobra.Command{
 		Use:   "reshard NUMBER",
 		Short: "Give a stopped installation more or fewer shards",
 		Long:  "Give a stopped installation more or fewer shards. Its warehouse is emptied and filled anew." + offlineHelp,
@@ -80,7 +80,10 @@ func reshardCommand() *cobra.Command {
 		}
 		fmt.Fprintf(command.OutOrStdout(), "The installation has %d shards. Start servers without --shards, or with that number.\n", shards)
 		return nil
-	}), &options)
+	})
+	command.Flags().BoolVar(&options.RebuildWarehouse, "rebuild-warehouse", false,
+		"also empty a warehouse that an earlier reshard left out, and reshard even to the same number")
+	return withNoWait(command, &options)
 }
 
 func withNoWait(command *cobra.Command, options *server.MoveOptions) *cobra.Command {

@@ -52,6 +52,10 @@ func introduce(out io.Writer, r server.Running, temporary bool) {
 	if temporary {
 		fate = "removed on exit"
 	}
+	link, note := r.Console, "this link signs in once"
+	if isJournal(out) {
+		link, note = r.URL, "sign in with the admin key"
+	}
 	keyFile := shellWord(filepath.Join(r.Data, datadir.AdminKeyFile))
 	// The commands are spelled so that they work as this one was started.
 	program := shellWord(os.Args[0])
@@ -68,7 +72,7 @@ nothing, and %s only looks good, because it loses exposures. A bandit
 learns which banner gets most clicks. Some records come twice, late or broken.
 Two weeks of visitors rush in within %s, and then new ones trickle.
 
-Open the console (this link signs in once):
+Open the console (%[15]s):
   %[14]s
 
 Look further from another terminal:
@@ -79,5 +83,5 @@ Look further from another terminal:
   kcat -C -b %[11]s -t %[12]s \
     -F %[13]s
 `, r.URL, r.Data, fate, shop.Winner, shop.Dud, shop.Faulty, shop.Rush, keyFile, program, client.ResultsPath(shop.Winner),
-		r.Kafka, topics.NamesFor(topics.DefaultPrefix).Rollups, shellWord(filepath.Join(r.Data, embedded.ClientFile)), r.Console)
+		r.Kafka, topics.NamesFor(topics.DefaultPrefix).Rollups, shellWord(filepath.Join(r.Data, embedded.ClientFile)), link, note)
 }

@@ -117,7 +117,7 @@ func announce(out io.Writer, r server.Running, keyInFolder bool) {
 	if keyInFolder {
 		fmt.Fprintf(out, "  admin key  %s\n", filepath.Join(r.Data, datadir.AdminKeyFile))
 	}
-	if r.Console != "" {
+	if r.Console != "" && !isJournal(out) {
 		fmt.Fprintf(out, "  console    %s\n", r.Console)
 	}
 	if r.Kafka != "" {

@@ -48,6 +48,8 @@ type Console struct {
 	DeadLetters *deadletters.Service
 	Sessions    *session.Keeper
 	Log         *slog.Logger
+	// Limits is the API whose limits the pages share.
+	Limits *api.API
 	// Stopping closes when the server starts to stop.
 	Stopping <-chan struct{}
 
@@ -152,7 +154,7 @@ func (c *Console) Before(others http.Handler) http.Handler {
 	mux.HandleFunc("POST "+root+"/sign-in", c.signIn)
 	mux.HandleFunc("POST "+root+"/sign-out", c.signOut)
 	mux.HandleFunc("GET "+session.LinkPath+"{ticket}", c.enter)
-	own := http.NewCrossOriginProtection().Handler(mux)
+	own := c.Limits.Counted(http.NewCrossOriginProtection().Handler(mux))
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if path := r.URL.Path; path != "/" && path != root && !strings.HasPrefix(path, root+"/") {
 			others.ServeHTTP(w, r)
@@ -179,6 +181,14 @@ func refusal(status int, message string) error { return &api.Error{Status: statu
 func (c *Console) serve(route Route) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		caller, signedIn := c.caller(r)
+		if signedIn {
+			release, err := c.Limits.Charge(r, caller, maxFormBytes)
+			if err != nil {
+				c.write(w, c.problem(r, err))
+				return
+			}
+			defer release()
+		}
 		v := &visit{Request: r, caller: caller}
 		switch {
 		case r.Method == http.MethodGet && route.timeout == pageTimeout && r.Header.Get("Accept") == eventStream:

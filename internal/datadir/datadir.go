@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -47,7 +48,7 @@ type Dir struct {
 	note string
 }
 
-// Lock creates a data folder if need be, and refuses one that is in use.
+// Lock creates a data folder if need be, and refuses one that is in use, or another user's.
 func Lock(path string) (*Dir, error) {
 	path, err := filepath.Abs(path)
 	if err == nil {
@@ -55,6 +56,9 @@ func Lock(path string) (*Dir, error) {
 	}
 	if err != nil {
 		return nil, fmt.Errorf("creating the data folder: %w", err)
+	}
+	if err := checkOwner(path, os.Geteuid()); err != nil {
+		return nil, err
 	}
 	d := &Dir{Path: path, lock: flock.New(filepath.Join(path, lockFile))}
 	// A command that looks for the server holds the lock for an instant.
@@ -68,6 +72,19 @@ func Lock(path string) (*Dir, error) {
 		time.Sleep(10 * time.Millisecond)
 	}
 	return nil, fmt.Errorf("the data folder %s is in use by another splitfold process", path)
+}
+
+// checkOwner keeps a user from leaving files in another's folder, which its server could not read.
+// The lock tells whose it is, since a container is often given an empty volume of root's.
+func checkOwner(path string, user int) error {
+	var stat syscall.Stat_t
+	if syscall.Stat(filepath.Join(path, lockFile), &stat) != nil && (user != 0 || syscall.Stat(path, &stat) != nil) {
+		return nil
+	} else if int(stat.Uid) != user {
+		return fmt.Errorf("the data folder %s belongs to the user %d, and this is %d; run this as that user, "+
+			"as splitfold-offline@.service does, or chown the folder and all in it", path, stat.Uid, user)
+	}
+	return nil
 }
 
 // Join returns the path of something in the folder.

@@ -42,7 +42,7 @@ func (s *server) withConsole(routes *api.API) http.Handler {
 	}
 	pages := &console.Console{
 		Pipeline: s.pipeline, Overview: s.overview, Serving: s.serving, Analytics: s.analytics,
-		DeadLetters: routes.DeadLetters, Sessions: s.sessions, Log: s.log, Stopping: routes.Stopping,
+		DeadLetters: routes.DeadLetters, Sessions: s.sessions, Log: s.log, Stopping: routes.Stopping, Limits: routes,
 	}
 	return pages.Before(routes.Handler())
 }

@@ -17,7 +17,7 @@ import (
 type MoveOptions struct {
 	// DryRun stops a restore after its checks.
 	DryRun bool
-	// RebuildWarehouse lets a restore empty a warehouse that the backup's installation wrote.
+	// RebuildWarehouse lets a move empty a warehouse that the installation wrote at another origin.
 	RebuildWarehouse bool
 	// RereadSources lets a source read, from its start, another topic of the name that it had read.
 	RereadSources bool
@@ -62,22 +62,13 @@ func (s *server) restore(ctx context.Context, archive *backup.Archive, shards in
 	}
 	if err == nil && i == nil {
 		s.installation = &installation{ID: archive.Installation}
-		err = s.checkWarehouses(ctx, func(owner string) error {
-			if id, _, _ := strings.Cut(owner, "@"); id != archive.Installation {
-				return errForeign
-			} else if archive.Horizon() != 0 {
-				return errOnlyCopy
-			} else if !options.RebuildWarehouse {
-				return errors.New("it holds this installation's rows; choose another, or give --rebuild-warehouse to have it emptied and filled from the backup")
-			}
-			return nil
-		})
+		err = s.checkWarehouses(ctx, func(owner string) error { return mayRebuild(owner, archive.Contents, options) })
 	}
 	if err != nil || options.DryRun {
 		return err
 	}
 	if m == nil {
-		if m, err = s.site().Begin(ctx, archive, shards); err != nil {
+		if m, err = s.site().Begin(ctx, archive, shards, s.config.warehouseFlags()); err != nil {
 			return err
 		}
 	}
@@ -94,7 +85,7 @@ var (
 // findMove returns the move that was cut short and the installation, either of which may be nil.
 func (s *server) findMove(ctx context.Context) (m *backup.Move, i *installation, err error) {
 	if m, err = backup.Pending(ctx, s.bucket); m != nil {
-		err = s.site().CheckResume(ctx, m)
+		err = cmp.Or(s.site().CheckResume(ctx, m), s.checkWarehouseFlags(m))
 	}
 	if err == nil {
 		i, err = readInstallation(ctx, s.bucket)
@@ -102,68 +93,37 @@ func (s *server) findMove(ctx context.Context) (m *backup.Move, i *installation,
 	return m, i, err
 }
 
-// Reshard gives an installation whose servers are stopped another number of shards.
-func Reshard(ctx context.Context, config Config, log *slog.Logger, shards int, options MoveOptions) error {
-	if shards < 1 || shards > maxShards {
-		return fmt.Errorf("the number of shards must be 1 to %d", maxShards)
+// warehouseFlags lists those that were given.
+func (c *Config) warehouseFlags() (flags []string) {
+	if c.Warehouse != "" {
+		flags = append(flags, "--warehouse")
 	}
-	return offline(ctx, config, log, func(ctx context.Context, s *server) error {
-		m, i, err := s.findMove(ctx)
-		var archive *backup.Archive
-		switch {
-		case err != nil:
-		case m == nil && i != nil && i.Shards == shards:
-			return s.settle(ctx, options)
-		case m == nil:
-			m, archive, err = s.beginReshard(ctx, shards)
-		case !m.Reshard || m.Shards != shards:
-			err = m.Unfinished()
-		case i == nil || i.Origin != m.Origin:
-			if archive, err = s.site().OpenReshard(ctx); err == nil {
-				s.installation = &installation{ID: archive.Installation, Origin: archive.Origin}
-				err = s.checkOwnWarehouses(ctx, archive.Contents)
-			}
-		}
-		if err != nil {
-			return err
-		}
-		return s.finishMove(ctx, m, i, archive, options)
-	})
+	if c.Postgres != "" {
+		flags = append(flags, "--postgres")
+	}
+	return flags
 }
 
-func (s *server) beginReshard(ctx context.Context, shards int) (*backup.Move, *backup.Archive, error) {
-	if err := s.attachExisting(ctx); err != nil {
-		return nil, nil, err
+// checkWarehouseFlags fails if a move would be finished without a warehouse that it began with.
+func (s *server) checkWarehouseFlags(m *backup.Move) error {
+	for _, flag := range m.Warehouses {
+		if !slices.Contains(s.config.warehouseFlags(), flag) {
+			return fmt.Errorf("%w, with the %s that it had", m.Unfinished(), flag)
+		}
 	}
-	if sinks, err := s.cluster.Sinks(ctx); err != nil {
-		return nil, nil, err
-	} else if slices.Contains(sinks, s.cluster.Postgres) && !s.cluster.HasPostgres {
-		return nil, nil, errors.New("the installation has a warehouse in PostgreSQL, which must be filled anew; give --postgres as for the server")
-	}
-	still, err := s.drain(ctx)
-	if err == nil {
-		err = s.checkOwnWarehouses(ctx, &still.Contents)
-	}
-	if err != nil {
-		return nil, nil, err
-	}
-	archive, err := s.site().TakeForReshard(ctx, still)
-	if err != nil {
-		return nil, nil, err
-	}
-	m, err := s.site().Begin(ctx, archive, shards)
-	return m, archive, err
+	return nil
 }
 
-func (s *server) checkOwnWarehouses(ctx context.Context, contents *backup.Contents) error {
-	return s.checkWarehouses(ctx, func(owner string) error {
-		if owner != s.installation.name() {
-			return errForeign
-		} else if contents.Horizon() != 0 {
-			return errOnlyCopy
-		}
-		return nil
-	})
+// mayRebuild says whether a warehouse may be emptied that the installation wrote at another origin, as may a copy of it that still runs.
+func mayRebuild(owner string, contents *backup.Contents, options MoveOptions) error {
+	if id, _, _ := strings.Cut(owner, "@"); id != contents.Installation {
+		return errForeign
+	} else if contents.Horizon() != 0 {
+		return errOnlyCopy
+	} else if !options.RebuildWarehouse {
+		return errors.New("it holds rows of this installation, or of a copy; choose another, or give --rebuild-warehouse to have it emptied and filled anew")
+	}
+	return nil
 }
 
 // warehouses returns the destinations by their flags.

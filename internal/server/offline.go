@@ -97,7 +97,7 @@ func Backup(ctx context.Context, config Config, log *slog.Logger, to string) (co
 
 // drain returns the installation's state, with all that was acknowledged in it. It runs
 // the pipeline only if the servers left something undone.
-func (s *server) drain(ctx context.Context) (*backup.Still, error) {
+func (s *server) drain(ctx context.Context) (*backup.Contents, error) {
 	site := s.site()
 	still, err := site.Inspect(ctx, s.installation.ID, func(string) bool { return true })
 	if err == nil {

@@ -84,3 +84,10 @@ func (s *server) loadCertificate() (err error) {
 	s.config.PeerTLS = cmp.Or(s.config.PeerTLS, trust)
 	return nil
 }
+
+// warnOfShortKey refuses none, since people try the product with them.
+func (s *server) warnOfShortKey() {
+	if len(s.config.AdminKey) < 16 && !s.web.address.IP.IsLoopback() {
+		s.log.Warn("the admin key has fewer than 16 characters, and other machines can try to guess it; set SPLITFOLD_ADMIN_KEY to a long random one")
+	}
+}

@@ -123,6 +123,7 @@ func Run(ctx context.Context, config Config, log *slog.Logger, ready func(Runnin
 		return err
 	}
 	defer s.web.stop() //nolint:errcheck // serve reports it, if the start gets that far.
+	s.warnOfShortKey()
 	url, err := config.advertised(ctx, s.web.scheme, *s.web.address)
 	if err != nil {
 		return err
@@ -149,7 +150,12 @@ func (s *server) connect(ctx context.Context) error {
 			return err
 		}
 	}
-	return s.attach(ctx)
+	if err := s.attach(ctx); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	return s.cluster.RefuseOffline(ctx)
 }
 
 // reach opens the bucket and Kafka.

@@ -56,6 +56,7 @@ func (s *server) listen(ctx context.Context) (*web, error) {
 		},
 	}
 	peers.Prepare(&w.server)
+	listener = guardHeaders(&w.server, listener, mostHeavy)
 	serve := w.server.Serve
 	if s.certificate != nil {
 		w.scheme, w.server.TLSConfig = "https", s.certificate.Serve()

@@ -92,7 +92,7 @@ func TestADeadLetterIsStoredBeforeItsRecordIsCommitted(t *testing.T) {
 	}
 	start(t, c)
 	tt.Until(t, "the record is committed", func() bool { return tt.Committed(t, c, c.Intake, c.Events, 0) == 1 })
-	if letters := tt.ReadAll(t, c, c.DeadLetters); len(letters) != 1 || string(letters[0].Key) != c.Events+"/0/0/0" {
+	if letters := tt.ReadAll(t, c, c.DeadLetters); len(letters) != 1 || string(letters[0].Key) != c.Events+"@"+c.Layouts[c.Events].ID+"/0/0/0" {
 		t.Errorf("dead letters: %v", letters)
 	}
 }

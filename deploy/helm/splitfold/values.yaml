@@ -45,7 +45,7 @@ serviceAccount:
   annotations: {}
 
 # One Deployment each. A role may also have nodeSelector, tolerations, affinity and podAnnotations.
-# Kafka's groups give no work to more pods than there are shards, api aside.
+# Kafka's groups give no work to more pods than there are shards, api aside. GOMEMLIMIT is 90% of limits.memory.
 roles:
   api:
     replicas: 2
@@ -69,6 +69,13 @@ roles:
     resources: {requests: {cpu: 500m, memory: 1Gi}, limits: {memory: 2Gi}}
     # Parquet files are published every 30 seconds, so that much lag is usual.
     autoscaling: {max: 8, group: parquet|postgres, lagSeconds: 120}
+
+# Stops every pod, and the scaling. args, such as [backup, "s3://acme-backups/monday"] or [reshard, 16], are then run
+# as a Job. It may have all else that a role may. It can load every shard, so give it what all fold pods have together.
+maintenance:
+  enabled: false
+  args: []
+  resources: {requests: {cpu: 2, memory: 8Gi, ephemeral-storage: 40Gi}, limits: {memory: 16Gi}}
 
 # A PodMonitor and a PrometheusRule for the Prometheus Operator, and a ConfigMap for Grafana's sidecar.
 monitoring:

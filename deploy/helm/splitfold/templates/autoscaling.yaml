@@ -1,4 +1,4 @@
-{{- if .Values.autoscaling.enabled }}
+{{- if and .Values.autoscaling.enabled (not .Values.maintenance.enabled) }}
 {{- $name := include "splitfold.name" . }}
 {{- range $role, $own := .Values.roles }}
 ---
