@@ -66,10 +66,11 @@ func TestRequestsPastTheirNumberAreRefused(t *testing.T) {
 	s := newInstallation(t, nil)
 	s.start("--max-requests", "8")
 	var held []net.Conn
-	for range 8 {
+	// A scrape is a request too, and may crowd one out.
+	s.awaitMetric("request_memory_bytes", func(bytes float64) bool {
 		held = append(held, s.begin(s.API.Key, 1<<20, " "))
-	}
-	s.awaitMetric("request_memory_bytes", is(8*8<<10)) // Stating a length takes little.
+		return bytes == 8*8<<10 // Stating a length takes little.
+	})
 	wantEqual(t, "one more", s.try(s.API.Key, oneEvent), "503 1")
 	wantEqual(t, "a page", outcome(s.dial("GET /console/ HTTP/1.1\r\nHost: test\r\n\r\n")), "503 1")
 	wantEqual(t, "liveness", s.call(http.MethodGet, "/healthz", "", "").status, http.StatusOK)

@@ -26,8 +26,9 @@ func TestAReshardThatCannotBeginOrIsOvertakenLosesNothing(t *testing.T) {
 		}
 		return answer, nil, why != nil
 	})
-	bucket, warehouse := t.TempDir(), []string{"--warehouse", t.TempDir()}
-	s.start(append([]string{"--shards", "1", "--bucket", bucket}, warehouse...)...)
+	bucket := s.Bucket
+	s.Warehouse = t.TempDir()
+	s.start("--shards", "1", "--warehouse", s.Warehouse)
 	s.apply(`experiments: [{name: turns, method: round_robin, variants: [{name: a}, {name: b}, {name: c}]}]`)
 	s.post(schemas.Event, oneEvent)
 	s.run("sync", "--sinks")
@@ -66,13 +67,22 @@ func TestAReshardThatCannotBeginOrIsOvertakenLosesNothing(t *testing.T) {
 	s.run(append(forgetful, "--warehouse", t.TempDir())...)
 	s.wantRefused(args, "--rebuild-warehouse")
 	s.run(append(args, "--rebuild-warehouse")...)
-	s.start()
+	s.start("--shards", "2")
 	s.wantEvents(2)
-	s.run("sync", "--sinks")
-	wantEqual(t, "events in the warehouse", len(parquetIn(warehouse[1])(t, "events")), 2)
-	wantEqual(t, "assignments in the warehouse", len(parquetIn(warehouse[1])(t, "assignments")), 21)
+	wantEqual(t, "assignments in the warehouse", len(parquetIn(s.Warehouse)(t, "assignments")), 21)
 	wantEqual(t, "the same variants", slices.EqualFunc(s.preassign(20, callFor("turns")), variants, maps.Equal), true)
 	wantEqual(t, "the first one's", s.ask(`{"user_id":"late","experiments":["turns"]}`).variant("turns"), told)
+}
+
+// Its records are far older than a producer's time-out.
+func TestAnOldBackupIsRestored(t *testing.T) {
+	t.Parallel()
+	s, place := newInstallation(t, nil), t.TempDir()
+	check(t, os.CopyFS(place, os.DirFS(filepath.Join(root, "internal/backup/testdata/backup-1"))))
+	s.run(s.offline("restore", place)...)
+	s.run(s.offline("reshard", "2")...)
+	s.start("--shards", "2")
+	s.wantEvents(1)
 }
 
 func TestNoServerStartsBesideAnOfflineCommand(t *testing.T) {

@@ -250,6 +250,26 @@ func (c *Cluster) Renew(ctx context.Context, shards int, topics []string) (*Clus
 	return next, nil
 }
 
+// SendOld is Send for records that keep the times they had. The usual producer counts its
+// time-out from a record's timestamp, and so would give these up untried.
+func (c *Cluster) SendOld(ctx context.Context, records []*kgo.Record) error {
+	client, err := c.NewClient(kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerBatchMaxBytesFn(c.batchLimit))
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Minute)
+	defer cancel()
+	var first kgo.FirstErrPromise
+	for _, r := range records {
+		client.Produce(ctx, r, first.Promise())
+	}
+	if err := client.Flush(ctx); err != nil {
+		return err
+	}
+	return first.Err()
+}
+
 // Commit sets the positions of a group that has no members.
 func (c *Cluster) Commit(ctx context.Context, group, topic string, offsets map[int32]int64) error {
 	var all kadm.Offsets

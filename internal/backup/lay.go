@@ -62,7 +62,10 @@ func (s *Site) layTopic(ctx context.Context, a *Archive, topic string, partition
 				return fmt.Errorf("a record of %s: %w", topic, err)
 			}
 		}
-		return s.Cluster.Send(ctx, records...)
+		if err := s.Cluster.SendOld(ctx, records); err != nil {
+			return fmt.Errorf("writing to %s: %w", topic, err)
+		}
+		return nil
 	})
 }
 

@@ -79,7 +79,7 @@ func Lock(path string) (*Dir, error) {
 func checkOwner(path string, user int) error {
 	var stat syscall.Stat_t
 	if syscall.Stat(filepath.Join(path, lockFile), &stat) != nil && (user != 0 || syscall.Stat(path, &stat) != nil) {
-		return nil
+		return nil //nolint:nilerr // Nobody has held it, or taking the lock will say what is wrong.
 	} else if int(stat.Uid) != user {
 		return fmt.Errorf("the data folder %s belongs to the user %d, and this is %d; run this as that user, "+
 			"as splitfold-offline@.service does, or chown the folder and all in it", path, stat.Uid, user)

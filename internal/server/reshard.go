@@ -10,7 +10,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/splitfold/splitfold/internal/backup"
-	"github.com/splitfold/splitfold/topics"
 )
 
 // Reshard gives an installation whose servers are stopped another number of shards.
@@ -132,7 +131,7 @@ func (s *server) checkNoneForgotten(ctx context.Context) error {
 		return errors.New("the installation has a warehouse in PostgreSQL, which must be filled anew; give --postgres as for the server")
 	}
 	written, _, err := s.cluster.Progress(ctx, s.cluster.Parquet)
-	if err != nil || s.config.Warehouse != "" || !slices.ContainsFunc(s.cluster.All(), func(t topics.Topic) bool { return written.Sum(t.Name) > 0 }) {
+	if err != nil || s.config.Warehouse != "" || written.Sum(s.cluster.Facts) == 0 {
 		return err
 	}
 	owner, err := s.destinations.parquet.Owner(ctx)
