@@ -50,12 +50,16 @@ func TestTablesAreCompactedWhileTheyAreWrittenAndRead(t *testing.T) {
 func TestACompactionThatLeavesTheSameSizesKeepsTheEndThroughAKill(t *testing.T) {
 	dir := t.TempDir()
 	_, c := start(t, dir)
-	put(t, c, c.Links, "a=1")
-	put(t, c, c.Links, "b=1")
+	write := func(key string) {
+		tt.Check(t, c.Send(t.Context(), &kgo.Record{Topic: c.Links, Key: []byte(key), Value: []byte("1")}))
+	}
+	write("a")
+	write("b")
+	write("b") // The last batch is never compacted, nor is the one that it replaces.
 	dir = killed(t, dir)
 	b, c := start(t, dir)
-	for n := range 8 {
-		put(t, c, c.Links, fmt.Sprint("b=", n+2))
+	for range 7 {
+		write("b")
 	}
 	tt.Check(t, b.compactIfGrown(t.Context(), c, 0))
 	_, c = start(t, killed(t, dir))
