@@ -129,7 +129,7 @@ func TestConsoleFromNothingToAShippedWinner(t *testing.T) {
 	b.See("bought by os", "ios", "Better")
 	browser.Eval[bool](b, `() => document.querySelector("#ship :checked[value=green]").checked`)
 	b.Go(s.API.URL + "/console/experiments/checkout?control=green")
-	b.See("green is winning", "No variant is as good as the control")
+	b.See("control is losing", "No variant is as good as green")
 	browser.Eval[bool](b, `() => document.querySelector("#ship :checked[value=green]").checked`)
 	b.Click("Ship")
 	b.Audit("ship")

@@ -39,7 +39,7 @@ func verdictOf(e *experimentView, r *readout.Results, s *readout.Summary) verdic
 	case s.Verdict == readout.Mixed:
 		return verdict{look.Tone, look.Icon, s.Variant + " is a trade-off", "It is better than " + control + " on one primary metric, and worse on another."}
 	case s.Verdict == readout.Worse:
-		return verdict{look.Tone, look.Icon, control + tense(" is winning", " won"), effect(s, control) + " No variant is as good as the control."}
+		return verdict{look.Tone, look.Icon, s.Variant + tense(" is losing", " lost"), effect(s, control) + " No variant is as good as " + control + "."}
 	}
 	text := "There is too little data to compare the variants."
 	if s.Interval != nil {
