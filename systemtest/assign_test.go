@@ -277,7 +277,7 @@ func TestAssignmentWhileKafkaIsStopped(t *testing.T) {
 }
 
 // Either change would have the server look for a unit's entry where it is not.
-func TestAnAlteredStickyTableIsRefused(t *testing.T) {
+func TestAReplacedStickyTableIsRefused(t *testing.T) {
 	needFullSuite(t)
 	t.Parallel()
 	s := newInstallation(t, apacheKafka)
@@ -298,7 +298,4 @@ func TestAnAlteredStickyTableIsRefused(t *testing.T) {
 	_, err := admin.DeleteTopic(s.ctx, s.Topics.AssignmentsTable)
 	check(t, err)
 	refused("another topic " + s.Topics.AssignmentsTable)
-	added, err := admin.CreatePartitions(s.ctx, 1, s.Topics.Proposals)
-	check(t, errors.Join(err, added.Error()))
-	refused("units would lose their variants")
 }

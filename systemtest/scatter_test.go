@@ -1,11 +1,14 @@
 package systemtest
 
 import (
+	"bytes"
+	"encoding/csv"
 	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -58,7 +61,7 @@ var everyQuestion = [][2]string{
 		`"queryType":"groupBy","dimensions":["n"],"aggregations":[{"type":"count","name":"users"}]`),
 }
 
-// answers puts every question, and returns the figures of JSON, or else the lines in order.
+// answers puts every question, and returns the figures of JSON, or else of CSV.
 func (s *installation) answers() oracle.Figures {
 	s.t.Helper()
 	all := oracle.Figures{}
@@ -75,7 +78,7 @@ func (s *installation) answers() oracle.Figures {
 		}
 		var answer any
 		if json.Unmarshal(body, &answer) != nil {
-			answer = strings.Join(slices.Sorted(strings.Lines(string(body))), "")
+			answer = rowsByID(s.t, body)
 		}
 		prefix := fmt.Sprint(i, q[0], "/")
 		flatten(all, prefix, answer)
@@ -83,6 +86,24 @@ func (s *installation) answers() oracle.Figures {
 		delete(all, prefix+"bytes_read")
 	}
 	return all
+}
+
+// rowsByID reads numbers as such, since the last digits of a sum follow how the rows are cut into segments.
+func rowsByID(t *testing.T, body []byte) map[string]any {
+	records, err := csv.NewReader(bytes.NewReader(body)).ReadAll()
+	check(t, err)
+	rows := map[string]any{}
+	for _, record := range records {
+		cells := make([]any, len(record))
+		for i, text := range record {
+			if cells[i], err = strconv.ParseFloat(text, 64); err != nil {
+				cells[i] = text
+			}
+		}
+		rows[record[0]] = cells
+	}
+	wantEqual(t, "distinct ids", len(rows), len(records))
+	return rows
 }
 
 // awaitShardOwners waits until that many processes hold shards.

@@ -74,7 +74,13 @@ func TestASlowUploadIsAcknowledged(t *testing.T) {
 	s := newInstallation(t, nil)
 	s.start()
 	rest, link := io.Pipe()
-	time.AfterFunc(longerThanAWrite, func() { _ = link.Close() })
+	go func() {
+		defer link.Close()
+		for range longerThanAWrite / time.Second {
+			time.Sleep(time.Second)
+			_, _ = io.WriteString(link, "\n") // The status tells if it was cut off.
+		}
+	}()
 	request, err := http.NewRequestWithContext(s.ctx, http.MethodPost, s.API.URL+"/v1/events", io.MultiReader(strings.NewReader(oneEvent), rest))
 	check(t, err)
 	request.Header.Set("Authorization", "Bearer "+s.API.Key)
