@@ -61,7 +61,7 @@ var everyQuestion = [][2]string{
 		`"queryType":"groupBy","dimensions":["n"],"aggregations":[{"type":"count","name":"users"}]`),
 }
 
-// answers puts every question, and returns the figures of JSON, or else of CSV.
+// answers puts every question, and returns the figures of JSON, or CSV, or else the lines in order.
 func (s *installation) answers() oracle.Figures {
 	s.t.Helper()
 	all := oracle.Figures{}
@@ -77,8 +77,10 @@ func (s *installation) answers() oracle.Figures {
 			s.t.Fatalf("%s: %s %s", q, response.Status, body)
 		}
 		var answer any
-		if json.Unmarshal(body, &answer) != nil {
+		if strings.HasSuffix(q[0], "/units") {
 			answer = rowsByID(s.t, body)
+		} else if json.Unmarshal(body, &answer) != nil {
+			answer = strings.Join(slices.Sorted(strings.Lines(string(body))), "")
 		}
 		prefix := fmt.Sprint(i, q[0], "/")
 		flatten(all, prefix, answer)
