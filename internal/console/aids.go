@@ -168,12 +168,12 @@ func (c *Console) hint(ctx context.Context, v *visit, name string, find func(con
 		}
 		return hints, err
 	})
-	ctx, cancel := v.patience(ctx)
+	waiting, cancel := v.patience(ctx)
 	defer cancel()
 	select {
 	case result := <-found:
 		return result.Val.([]string)
-	case <-ctx.Done():
+	case <-waiting.Done():
 		return nil
 	}
 }

@@ -55,6 +55,7 @@ func layoutOf(table *warehouse.Table) layout {
 		l.properties = append(l.properties, parquet.WithDictionaryFor(c.Name, c.Few), parquet.WithStatsFor(c.Name, !c.Type.IsText()))
 	}
 	l.root = schema.MustGroup(schema.NewGroupNode("schema", parquet.Repetitions.Required, fields, -1))
+	schema.NewSchema(l.root) // The nodes note their paths when first used, which writers would race to do.
 	return l
 }
 

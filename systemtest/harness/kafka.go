@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -79,20 +78,6 @@ func newKafka(ctx context.Context, dir string, addresses []string, more string, 
 		return nil, fmt.Errorf("formatting Kafka's storage: %w%s", err, out)
 	}
 	return k, nil
-}
-
-// freeAddresses returns distinct loopback addresses that nothing listens on.
-func freeAddresses(n int) ([]string, error) {
-	var addresses []string
-	for range n {
-		listener, err := net.Listen("tcp", anyLoopbackPort)
-		if err != nil {
-			return nil, err
-		}
-		defer listener.Close()
-		addresses = append(addresses, listener.Addr().String())
-	}
-	return addresses, nil
 }
 
 // Start returns once the broker answers.
