@@ -259,7 +259,9 @@ func TestSecretsStayOutOfLogsErrorsAndStatus(t *testing.T) {
 	s.Env = []string{"SPLITFOLD_URL=" + strings.Replace(s.API.URL, "//", "//user:"+secret+"@", 1)}
 	_, err := s.Run(s.ctx, "status")
 	wantError(t, err, "SPLITFOLD_KEY")
-	s.stop()
+	if err := s.Stop(s.ctx); err != nil { // A sink that is trying its destination just then fails the stop.
+		wantError(t, err, "exit status 1")
+	}
 	login, err2 := s.ClientSettings()
 	check(t, err2)
 	wantNoText(t, s.Log()+shown+err.Error(), secret, key, s.API.Key, login["sasl.password"])
