@@ -1,6 +1,6 @@
 # Linux only. BENCH_FLAGS goes to one benchmark, as in make bench-assign BENCH_FLAGS='-units 1000'.
 WITH_GOALS := $(addprefix bench-,pipeline readout query reach assign)
-OTHERS := $(addprefix bench-,ingest overload files sinks console recovery growth)
+OTHERS := $(addprefix bench-,ingest overload files sinks console recovery growth wide)
 OPENSEARCH := .tools/opensearch-3.5.0/libexec/opensearch/bin/opensearch
 
 .PHONY: bench bench-all bench-reach-large $(WITH_GOALS) $(OTHERS)

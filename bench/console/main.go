@@ -8,9 +8,6 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"io"
-	"net/http"
-	"net/http/cookiejar"
 	"net/url"
 	"path/filepath"
 	"strings"
@@ -18,6 +15,7 @@ import (
 	"time"
 
 	"github.com/splitfold/splitfold/bench/measure"
+	"github.com/splitfold/splitfold/bench/workload"
 	"github.com/splitfold/splitfold/systemtest/harness"
 )
 
@@ -60,16 +58,16 @@ var pages = []page{
 }
 
 type bench struct {
-	world
+	workload.Installation
 	server  *harness.Server
-	browser http.Client
+	browser *measure.Browser
 }
 
 func main() {
 	var b bench
-	flag.IntVar(&b.experiments, "experiments", 500, "the number of experiments, 50 or more")
-	flag.IntVar(&b.audiences, "audiences", 5000, "the number of audiences, a multiple of 5 and no fewer")
-	flag.IntVar(&b.users, "users", 50_000, "the number of users, each with 10 events and 10 exposures")
+	flag.IntVar(&b.Experiments, "experiments", 500, "the number of experiments, 50 or more")
+	flag.IntVar(&b.Audiences, "audiences", 5000, "the number of audiences, a multiple of 5 and no fewer")
+	flag.IntVar(&b.Users, "users", 50_000, "the number of users, each with 10 events and 10 exposures")
 	flag.Parse()
 	measure.Main(func(ctx context.Context) error {
 		return measure.WithBinary(ctx, "", func(dir, binary string) error {
@@ -80,14 +78,14 @@ func main() {
 }
 
 func (b *bench) run(ctx context.Context) (slow error) {
-	b.browser.Jar, _ = cookiejar.New(nil) // It has no options to refuse.
 	if err := b.server.Start(ctx); err != nil {
 		return err
 	}
-	if err := b.load(ctx, b.server.API); err != nil {
+	if err := b.Load(ctx, b.server.API); err != nil {
 		return err
 	}
-	if _, err := b.get(ctx, page{path: "sign-in", form: url.Values{"key": {b.server.API.Key}, "next": {"/console/flags"}}}); err != nil {
+	var err error
+	if b.browser, err = measure.SignIn(ctx, b.server); err != nil {
 		return err
 	}
 	fmt.Printf("%s\n\n| Page | First load | Whole after | Median | Slowest |\n|---|---|---|---|---|\n", measure.Hardware())
@@ -111,7 +109,7 @@ func millis(d time.Duration) string { return fmt.Sprintf("%.0f ms", 1e3*d.Second
 func (b *bench) time(ctx context.Context, p page) (first, whole time.Duration, times []time.Duration, _ error) {
 	for begun := time.Now(); len(times) < loads; {
 		start := time.Now()
-		text, err := b.get(ctx, p)
+		text, err := b.browser.Get(ctx, p.path, p.form)
 		switch first = cmp.Or(first, time.Since(start)); {
 		case err != nil:
 			return 0, 0, nil, err
@@ -128,28 +126,6 @@ func (b *bench) time(ctx context.Context, p page) (first, whole time.Duration, t
 	return first, whole, times, nil
 }
 
-func (b *bench) get(ctx context.Context, p page, accept ...string) (string, error) {
-	method := http.MethodGet
-	if p.form != nil {
-		method = http.MethodPost
-	}
-	request, err := http.NewRequestWithContext(ctx, method, b.server.API.URL+"/console/"+p.path, strings.NewReader(p.form.Encode()))
-	if err != nil {
-		return "", err
-	}
-	request.Header = http.Header{"Content-Type": {"application/x-www-form-urlencoded"}, "Accept": accept}
-	response, err := b.browser.Do(request)
-	if err != nil {
-		return "", err
-	}
-	defer response.Body.Close()
-	text, err := io.ReadAll(response.Body)
-	if response.StatusCode != http.StatusOK {
-		err = errors.New(response.Status)
-	}
-	return string(text), err
-}
-
 // watch keeps every page of the list open and live, several times over.
 func (b *bench) watch(ctx context.Context) error {
 	before, err := measure.CPU(b.server.PID())
@@ -160,7 +136,7 @@ func (b *bench) watch(ctx context.Context) error {
 	for i := range streams {
 		all.Go(func() {
 			var ended error
-			streams[i], ended = b.get(ctx, page{path: fmt.Sprint("experiments?page=", 1+i%(b.experiments/50))}, "text/event-stream")
+			streams[i], ended = b.browser.Get(ctx, fmt.Sprint("experiments?page=", 1+i%(b.Experiments/50)), nil, "text/event-stream")
 			switch events := strings.Count(streams[i], "\n\n"); {
 			case !errors.Is(ended, context.DeadlineExceeded):
 				faults[i] = errors.Join(fmt.Errorf("list %d was not kept open", i), ended)

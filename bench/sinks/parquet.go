@@ -6,10 +6,10 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/apache/arrow/go/v17/parquet/file"
 	"github.com/minio/minio-go/v7"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/splitfold/splitfold/bench/measure"
 	"github.com/splitfold/splitfold/systemtest/harness"
 )
 
@@ -24,17 +24,8 @@ func (b *bench) inFolder(ctx context.Context) error {
 // checkFiles counts the rows of a warehouse, and returns its files of events and exposures.
 func (b *bench) checkFiles(dir string) (all []string, err error) {
 	for _, table := range []string{"events", "exposures"} {
-		paths, _ := filepath.Glob(filepath.Join(dir, table, "*", "*.parquet")) // The pattern is valid.
-		var rows int64
-		for _, path := range paths {
-			reader, err := file.OpenParquetFile(path, false)
-			if err != nil {
-				return nil, err
-			}
-			rows += reader.NumRows()
-			_ = reader.Close()
-		}
-		all, err = append(all, paths...), errors.Join(err, b.wantRows(table, rows))
+		paths, rows, unread := measure.ParquetRows(filepath.Join(dir, table))
+		all, err = append(all, paths...), errors.Join(err, unread, b.wantRows(table, rows))
 	}
 	return all, err
 }
