@@ -18,7 +18,7 @@ test:
 $(GOLANGCI_LINT):
 	GOBIN=$(CURDIR)/$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
 
-lint: $(GOLANGCI_LINT) lint-python lint-node
+lint: $(GOLANGCI_LINT) lint-python lint-node lint-java
 	$(GOLANGCI_LINT) run
 	go mod tidy -diff
 

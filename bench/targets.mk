@@ -1,5 +1,5 @@
 # Linux only. BENCH_FLAGS goes to one benchmark, as in make bench-assign BENCH_FLAGS='-units 1000'.
-WITH_GOALS := $(addprefix bench-,pipeline readout query reach assign)
+WITH_GOALS := $(addprefix bench-,race pipeline readout query reach assign)
 OTHERS := $(addprefix bench-,ingest overload files sinks console recovery growth wide)
 OPENSEARCH := .tools/opensearch-3.5.0/libexec/opensearch/bin/opensearch
 
@@ -30,3 +30,5 @@ $(OPENSEARCH):
 # This needs 12 GiB of memory, so make bench-all leaves it out.
 bench-reach-large:
 	go run ./bench/reach -large -users 84000000 $(BENCH_FLAGS)
+
+include bench/race/targets.mk

@@ -19,7 +19,7 @@ import (
 
 // emptyGoka reads the backlog with a stock Goka processor that does nothing. It
 // is timed from its first record, which spares it the cost of starting.
-func emptyGoka(ctx context.Context, server *harness.Server, records int64) (c cost, err error) {
+func emptyGoka(ctx context.Context, server *harness.Server, records int64) (c measure.Cost, err error) {
 	config := goka.DefaultConfig()
 	config.Version = sarama.V3_3_0_0
 	config.Consumer.Offsets.Initial = sarama.OffsetOldest
@@ -51,5 +51,5 @@ func emptyGoka(ctx context.Context, server *harness.Server, records int64) (c co
 	if ended.Load() == 0 {
 		return c, errors.Join(errors.New("the empty processor stopped early"), runErr)
 	}
-	return cost{wall: time.Duration(ended.Load() - started.Load()), cpu: after - before}, errors.Join(beforeErr, afterErr)
+	return measure.Cost{Wall: time.Duration(ended.Load() - started.Load()), CPU: after - before}, errors.Join(beforeErr, afterErr)
 }

@@ -71,26 +71,45 @@ func (b *bench) run(ctx context.Context, events int64, withDelay bool) error {
 	if err != nil {
 		return err
 	}
-	r, err := b.replay(ctx)
+	var queryable time.Duration
+	start := time.Now()
+	r, err := measure.Replay(ctx, b.server, b.profiles, 8*time.Second, func(ctx context.Context) error {
+		err := b.awaitStored(ctx)
+		queryable = time.Since(start)
+		return err
+	})
 	if err != nil {
+		return err
+	}
+	if err := b.shop.CheckStored(ctx, b.server); err != nil {
 		return err
 	}
 	rate := func(d time.Duration) float64 { return float64(events) / d.Seconds() }
-	micros := func(d time.Duration) float64 { return float64(d.Microseconds()) / float64(events) }
-	fmt.Printf("  empty Goka callback        %9.0f events/s  %5.2f µs of CPU each\n", rate(goka.wall), micros(goka.cpu))
-	fmt.Printf("  queryable                  %9.0f events/s  %.2f of Goka's rate\n", rate(r.queryable), rate(r.queryable)/rate(goka.wall))
+	fmt.Printf("  empty Goka callback        %9.0f events/s  %5.2f µs of CPU each\n", rate(goka.Wall), measure.MicrosEach(goka.CPU, events))
+	fmt.Printf("  queryable                  %9.0f events/s  %.2f of Goka's rate\n", rate(queryable), rate(queryable)/rate(goka.Wall))
 	fmt.Printf("  with rollups and Parquet   %9.0f events/s  %.2f of Goka's rate, %.2f µs of CPU each\n",
-		rate(r.wall), rate(r.wall)/rate(goka.wall), micros(r.cpu))
-	fmt.Printf("  peak memory                %9d MiB resident, of which at most %d MiB not mapped from files\n", r.peak>>20, r.peakAnonymous>>20)
+		rate(r.Wall), rate(r.Wall)/rate(goka.Wall), measure.MicrosEach(r.CPU, events))
+	fmt.Printf("  peak memory                %9d MiB resident, of which at most %d MiB not mapped from files\n", r.Peak>>20, r.PeakAnonymous>>20)
 	if !withDelay || b.duration == 0 {
 		return nil
 	}
-	d, err := b.delay(ctx, rate(r.wall)/2)
+	d, err := b.delay(ctx, rate(r.Wall)/2)
 	if err != nil {
 		return err
 	}
+	delay := func(p int) time.Duration { return measure.Percentile(d.samples, p).Round(time.Millisecond) }
 	fmt.Printf("  acknowledged to visible    p50 %v, p99 %v, max %v over %d probes, at %.0f events/s\n",
-		measure.Percentile(d.samples, 50).Round(time.Millisecond), measure.Percentile(d.samples, 99).Round(time.Millisecond),
-		measure.Percentile(d.samples, 100).Round(time.Millisecond), len(d.samples), d.rate)
-	return nil
+		delay(50), delay(99), delay(100), len(d.samples), d.rate)
+	return measure.Report(measure.Goal{
+		Name: "Acknowledgement to visible result, p99 at half load",
+		Ours: fmt.Sprintf("%v at %.0f events/s", delay(99), d.rate), Peer: "A limit of 1 s",
+		Ratio: 1 / delay(99).Seconds(), Least: 1,
+	})
+}
+
+// awaitStored returns once the shards hold as many records as the backlog.
+func (b *bench) awaitStored(ctx context.Context) error {
+	return measure.Every(ctx, 250*time.Millisecond, func() (bool, error) {
+		return b.shop.CheckStored(ctx, b.server) == nil, nil
+	})
 }

@@ -52,24 +52,35 @@ func (p *Producer) Finish(ctx context.Context) error {
 // Fill creates the topics and the definitions, and writes a backlog while no
 // processor runs.
 func (s *Shop) Fill(ctx context.Context, server *harness.Server, events int64) (records int64, err error) {
-	server.Flags = []string{"--roles", "api"}
-	if err := server.Start(ctx); err != nil {
-		return 0, err
-	}
-	_, err = server.API.Apply(ctx, []byte(Definitions), false)
-	if err := errors.Join(err, server.Stop(ctx)); err != nil {
-		return 0, err
-	}
-	server.Flags = nil
-	p, err := NewProducer(server)
+	p, err := Prepare(ctx, server, Definitions)
 	if err != nil {
 		return 0, err
 	}
+	s.Backlog(ctx, events, p.Emit)
+	return p.records, p.Finish(ctx)
+}
+
+// Prepare creates a server's topics and definitions, leaves it stopped, and
+// returns a producer to it.
+func Prepare(ctx context.Context, server *harness.Server, definitions string) (*Producer, error) {
+	server.Flags = []string{"--roles", "api"}
+	if err := server.Start(ctx); err != nil {
+		return nil, err
+	}
+	_, err := server.API.Apply(ctx, []byte(definitions), false)
+	if err := errors.Join(err, server.Stop(ctx)); err != nil {
+		return nil, err
+	}
+	server.Flags = nil
+	return NewProducer(server)
+}
+
+// Backlog emits the records of a number of events, the last of which is now.
+func (s *Shop) Backlog(ctx context.Context, events int64, emit func(kind schemas.Kind, record []byte)) {
 	at := time.Now().Add(-time.Duration(events) * eventSpacing)
 	for ; s.Events < events && ctx.Err() == nil; at = at.Add(eventSpacing) {
-		s.Next(at, p.Emit)
+		s.Next(at, emit)
 	}
-	return p.records, p.Finish(ctx)
 }
 
 // CheckStored fails unless a server's shards hold each record exactly once.

@@ -38,5 +38,8 @@ func (s *service) Kill() error {
 	return p.kill()
 }
 
+// PID returns the id of the running process.
+func (s *service) PID() int { return s.process.command.Process.Pid }
+
 // Log returns what the server has printed.
 func (s *service) Log() string { return s.log.String() }
