@@ -178,8 +178,6 @@ func (s *Service) Names(ctx context.Context) ([]string, error) {
 func (s *Service) CheckImport(name string) error {
 	if slices.Contains(s.ownNames(), name) {
 		return fmt.Errorf("%w: %q is built in or is a rollup; choose another name", datasource.ErrInvalid, name)
-	} else if err := datasource.CheckName(name); err != nil {
-		return fmt.Errorf("%w: the name: %w", datasource.ErrInvalid, err)
 	}
 	return nil
 }

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -26,15 +25,12 @@ import (
 	"github.com/splitfold/splitfold/internal/serving"
 	"github.com/splitfold/splitfold/internal/telemetry"
 	"github.com/splitfold/splitfold/internal/webhook"
-	"github.com/splitfold/splitfold/processors/conversion"
-	"github.com/splitfold/splitfold/schemas"
 )
 
 // API is what the routes need.
 type API struct {
 	Pipeline  *pipeline.Pipeline
 	Serving   *serving.Service
-	Links     *conversion.Store
 	Analytics *analytics.Service
 	Keys      *keys.Ring
 	Identity  keys.Identity
@@ -72,66 +68,6 @@ type request struct {
 	caller keys.Caller
 }
 
-// Route is one entry of the API.
-type Route struct {
-	Method, Path string
-	// Roles may call the route, beside admin.
-	Roles []string
-
-	// timeout bounds the call. Zero leaves that to the caller.
-	timeout time.Duration
-	// handle returns what to send as JSON, or an http.Handler that answers.
-	handle func(ctx context.Context, r request) (any, error)
-}
-
-// Routes lists every route that needs a key.
-func (a *API) Routes() []Route {
-	const write, query = 15 * time.Second, time.Minute
-	senders, readers := []string{keys.Client, keys.Server}, []string{keys.Read}
-	everywhere := []Route{{"GET", "/metrics", readers, 0, a.metrics}, {"GET", "/v1/profiling/{name}", nil, 0, profile}}
-	if a.ProbesOnly {
-		return everywhere
-	}
-	return slices.Concat(everywhere, a.segmentRoutes(senders, write), a.druidRoutes(readers, query), a.audienceRoutes(), []Route{
-		{"POST", "/v1/events", senders, 0, a.ingest(schemas.Event, write)},
-		{"POST", "/v1/exposures", senders, 0, a.ingest(schemas.Exposure, write)},
-		{"POST", "/v1/profiles", []string{keys.Server}, 0, a.ingest(schemas.Profile, write)},
-		{"POST", "/v1/assign", senders, 0, a.assign},
-		{"POST", "/v1/assign/batch", []string{keys.Server}, query, a.assignBatch},
-		{"POST", "/v1/explain", readers, 0, a.explain},
-		{"GET", "/v1/gateway", []string{keys.Server}, summaryWait, a.summary},
-		{"POST", "/ofrep/v1/evaluate/flags", senders, 0, a.evaluateAll},
-		{"POST", "/ofrep/v1/evaluate/flags/{key}", senders, 0, a.evaluateOne},
-		{"POST", "/v1/sync", []string{keys.Server, keys.Read}, 0, a.sync},
-		{"POST", "/v1/apply", nil, write, a.apply},
-		{"GET", "/v1/definitions", readers, query, a.definitions},
-		{"GET", "/v1/definitions/{kind}", readers, query, a.definitions},
-		{"GET", "/v1/definitions/{kind}/{name}", readers, query, a.definitions},
-		{"DELETE", "/v1/definitions/{kind}/{name}", nil, write, a.delete},
-		{"GET", "/v1/history", readers, query, a.history},
-		{"GET", "/v1/experiments", readers, query, a.experiments},
-		{"POST", "/v1/experiments/{name}/actions", nil, write, a.steer},
-		{"POST", "/v1/sign-in-links", readers, write, a.signInLink},
-		{"GET", "/v1/experiments/{name}/results", readers, query, a.results},
-		{"GET", "/v1/experiments/{name}/plan", readers, query, a.plan},
-		{"GET", "/v1/experiments/{name}/units", readers, 0, a.units},
-		{"GET", "/v1/status", readers, write, a.status},
-		{"GET", "/v1/dead-letters", readers, query, a.deadLetters},
-		{"GET", "/v1/dead-letters/{letter}", nil, query, a.deadLetter},
-		{"POST", "/v1/replays", nil, query, a.replay},
-		{"GET", "/v1/imports", []string{keys.Server, keys.Read}, query, a.listImports},
-		{"POST", "/v1/imports", []string{keys.Server}, query, a.beginImport},
-		{"POST", "/v1/imports/{import}/finish", []string{keys.Server}, query, a.finishImport},
-		{"DELETE", "/v1/imports/{import}", nil, 0, a.undoImport},
-		{"GET", "/v1/openapi.json", keys.Roles(), 0, openAPI()},
-		{"GET", "/v1/schemas/{schema}", keys.Roles(), 0, jsonSchema},
-		{"POST", "/v1/keys", nil, write, a.createKey},
-		{"GET", "/v1/keys", nil, write, a.listKeys},
-		{"DELETE", "/v1/keys/{name}", nil, write, a.revokeKey},
-		{"GET", "/v1/webhooks/{name}/secret", nil, write, a.webhookSecret},
-	})
-}
-
 // Handler serves the routes, and the two probes that need no key.
 func (a *API) Handler() http.Handler {
 	mux := http.NewServeMux()
@@ -154,7 +90,7 @@ func (a *API) Handler() http.Handler {
 		}}))
 	}
 	refusals.Handle("/", a.serve(Route{Roles: keys.Roles(), handle: func(context.Context, request) (any, error) {
-		return nil, &Error{Status: http.StatusNotFound, Code: "not_found", Message: "there is no such route"}
+		return nil, notFound("there is no such route")
 	}}))
 	return mux
 }
@@ -208,8 +144,7 @@ func (a *API) call(route Route, r request) (any, error) {
 		return nil, &Error{Status: http.StatusUnauthorized, Code: "unauthorized", Message: "send a valid key, as Authorization: Bearer KEY"}
 	}
 	if !caller.May(route.Roles...) {
-		return nil, &Error{Status: http.StatusForbidden, Code: "forbidden", Message: fmt.Sprintf(
-			"a key with the role %s may not do this; it takes %s", caller.Role, strings.Join(append([]string{keys.Admin}, route.Roles...), " or "))}
+		return nil, forbidden(fmt.Sprintf("a key with the role %s may not do this; it takes %s", caller.Role, strings.Join(append([]string{keys.Admin}, route.Roles...), " or ")))
 	}
 	r.caller = caller
 	if err := a.checkRate(caller); err != nil {

@@ -45,7 +45,7 @@ func (a *API) newCall(r request, parse func(*serving.Request, []byte) error) (*s
 	}
 	call := a.Serving.NewCall()
 	if err = parse(&call.Request, body); err == nil && len(call.Choose) > 0 && r.caller.Role == keys.Client {
-		err = &Error{Status: http.StatusForbidden, Code: "forbidden", Message: "choose needs a server key"}
+		err = forbidden("choose needs a server key")
 	}
 	if err == nil && a.Identity.Applies(r.caller) {
 		err = a.Identity.Check(r.caller, call.IDs[schemas.UserUnit], cmp.Or(call.Signature, r.Header.Get(SignatureHeader)))

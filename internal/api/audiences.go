@@ -4,31 +4,12 @@ import (
 	"bufio"
 	"context"
 	"net/http"
-	"time"
 
 	"github.com/splitfold/splitfold/internal/catalog"
 	"github.com/splitfold/splitfold/internal/jsonscan"
-	"github.com/splitfold/splitfold/internal/keys"
 	"github.com/splitfold/splitfold/internal/pipeline"
 	"github.com/splitfold/splitfold/internal/reach"
 )
-
-// audienceRoutes lists the routes about users: reach, audiences, links and erasure.
-func (a *API) audienceRoutes() []Route {
-	servers, readers := []string{keys.Server}, []string{keys.Read}
-	return []Route{
-		{"POST", "/v1/reach", readers, time.Minute, a.reach},
-		{"GET", "/v1/experiments/{name}/reach", readers, 5 * time.Minute, a.forecast},
-		{"GET", "/v1/audiences", readers, time.Minute, a.audiences},
-		{"GET", "/v1/audiences/{name}", readers, time.Minute, a.audience},
-		{"GET", "/v1/audiences/{name}/members", readers, time.Minute, a.members},
-		{"POST", "/v1/audiences/{name}/upload", servers, 5 * time.Minute, a.upload},
-		{"DELETE", "/v1/audiences/{name}", servers, time.Minute, a.deleteAudience},
-		{"POST", "/v1/links", servers, time.Minute, a.link},
-		{"GET", "/v1/users/{id}", nil, time.Minute, a.user},
-		{"DELETE", "/v1/users/{id}", nil, 5 * time.Minute, a.erase},
-	}
-}
 
 // ReachRequest is the body of the reach route.
 type ReachRequest struct {
@@ -93,7 +74,7 @@ func (a *API) upload(ctx context.Context, r request) (any, error) {
 func (a *API) deleteAudience(ctx context.Context, r request) (any, error) {
 	name := r.PathValue("name")
 	if d := a.Pipeline.Definitions.Current().Audiences[name]; d != nil && (d.Where != "" || len(d.Users) > 0) && !r.caller.May() {
-		return nil, &Error{Status: http.StatusForbidden, Code: "forbidden", Message: "only an admin key may delete an audience that has where or users"}
+		return nil, forbidden("only an admin key may delete an audience that has where or users")
 	}
 	return a.deleteOne(ctx, r, catalog.Audience)
 }

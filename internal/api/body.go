@@ -9,7 +9,6 @@ import (
 	"math/bits"
 	"net/http"
 	"os"
-	"strconv"
 	"strings"
 	"sync"
 
@@ -73,16 +72,6 @@ func recycle(room []byte) {
 
 // body returns the request's body, unpacked.
 func (r request) body() ([]byte, error) { return r.bodyUpTo(MaxBodyBytes) }
-
-// withBody lends the body to use, in memory that later requests get again.
-func (r request) withBody(limit int64, use func(body []byte) (any, error)) (any, error) {
-	body, err := r.bodyUpTo(limit)
-	if err != nil {
-		return nil, err
-	}
-	defer recycle(body)
-	return use(body)
-}
 
 // bodyUpTo takes a limit that is a power of two.
 func (r request) bodyUpTo(limit int64) ([]byte, error) {
@@ -179,17 +168,4 @@ func (r request) decode(into any) error {
 		return badRequest("reading the body: %v", err)
 	}
 	return nil
-}
-
-// flag reads a boolean parameter of the query. A bare name is true.
-func (r request) flag(name string) (bool, error) {
-	query := r.URL.Query()
-	if query.Get(name) == "" {
-		return query.Has(name), nil
-	}
-	value, err := strconv.ParseBool(query.Get(name))
-	if err != nil {
-		return false, badRequest("%s must be true or false", name)
-	}
-	return value, nil
 }

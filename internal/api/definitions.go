@@ -3,7 +3,6 @@ package api
 import (
 	"cmp"
 	"context"
-	"net/http"
 	"strconv"
 
 	"github.com/splitfold/splitfold/internal/catalog"
@@ -90,7 +89,7 @@ func (a *API) definitions(_ context.Context, r request) (any, error) {
 		return nil, err
 	}
 	if kind == catalog.Webhook && !r.caller.May() {
-		return nil, &Error{Status: http.StatusForbidden, Code: "forbidden", Message: "only an admin key may read webhooks"}
+		return nil, forbidden("only an admin key may read webhooks")
 	}
 	document, err := a.Pipeline.Definitions.Current().Definitions(kind, r.PathValue("name"))
 	if !r.caller.May() {

@@ -2,39 +2,19 @@ package api
 
 import (
 	"context"
-	"errors"
-	"io"
 	"net/http"
 	"strings"
-	"time"
 	"unicode"
 
-	"github.com/splitfold/splitfold/internal/datasource"
 	"github.com/splitfold/splitfold/internal/druid"
 	"github.com/splitfold/splitfold/internal/keys"
 )
 
 const (
 	// druidVersion is the release whose rules we follow. Clients choose features by it.
-	druidVersion = "37.0.0"
-	// maxQueryBytes bounds a query, and maxUploadBytes a segment that an import sends.
-	maxQueryBytes, maxUploadBytes = 4 << 20, 1 << 30
+	druidVersion  = "37.0.0"
+	maxQueryBytes = 4 << 20
 )
-
-func (a *API) druidRoutes(readers []string, timeout time.Duration) []Route {
-	return []Route{
-		{"POST", "/druid/v2", readers, 0, a.druidQuery},
-		{"POST", "/druid/v2/{$}", readers, 0, a.druidQuery},
-		{"GET", "/druid/v2/datasources", readers, timeout, a.datasourceNames},
-		{"GET", "/druid/v2/datasources/{$}", readers, timeout, a.datasourceNames},
-		{"DELETE", "/druid/v2/{id}", readers, 0, a.cancelQuery},
-		{"GET", "/status", readers, 0, druidStatus},
-		{"GET", "/v1/datasources/{name}", readers, timeout, a.describeDatasource},
-		{"POST", "/v1/datasources/{name}/segments", nil, 0, a.putSegment},
-		{"POST", "/v1/datasources/{name}/imports", nil, 0, a.commitImport},
-		{"DELETE", "/v1/datasources/{name}", nil, timeout, a.deleteDatasource},
-	}
-}
 
 func (a *API) druidQuery(ctx context.Context, r request) (any, error) {
 	body, err := r.bodyUpTo(maxQueryBytes)
@@ -80,39 +60,4 @@ type DruidStatus struct {
 
 func druidStatus(context.Context, request) (any, error) {
 	return DruidStatus{Version: druidVersion, Modules: []string{}}, nil
-}
-
-func (a *API) describeDatasource(ctx context.Context, r request) (any, error) {
-	return a.Analytics.Imported.Describe(ctx, r.PathValue("name"))
-}
-
-// Named is an answer that names one thing.
-type Named struct {
-	Name string `json:"name"`
-}
-
-func (a *API) putSegment(ctx context.Context, r request) (any, error) {
-	if err := a.Analytics.CheckImport(r.PathValue("name")); err != nil {
-		return nil, err
-	}
-	name, err := a.Analytics.Imported.Put(ctx, r.PathValue("name"), func(w io.Writer) error {
-		_, err := io.Copy(w, http.MaxBytesReader(nil, io.NopCloser(r.paced()), maxUploadBytes))
-		return err
-	})
-	if _, over := errors.AsType[*http.MaxBytesError](err); over {
-		return nil, tooLarge("a segment may have at most 1 GiB")
-	}
-	return Named{name}, err
-}
-
-func (a *API) commitImport(ctx context.Context, r request) (any, error) {
-	var commit datasource.Commit
-	if err := errors.Join(a.Analytics.CheckImport(r.PathValue("name")), r.decode(&commit)); err != nil {
-		return nil, err
-	}
-	return a.Analytics.Imported.Commit(ctx, r.PathValue("name"), &commit)
-}
-
-func (a *API) deleteDatasource(ctx context.Context, r request) (any, error) {
-	return Named{r.PathValue("name")}, a.Analytics.Imported.Delete(ctx, r.PathValue("name"))
 }

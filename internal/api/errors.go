@@ -2,10 +2,10 @@ package api
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/splitfold/splitfold/internal/budget"
@@ -44,6 +44,14 @@ func badRequest(format string, args ...any) *Error {
 	return &Error{Status: http.StatusBadRequest, Code: "invalid", Message: fmt.Sprintf(format, args...)}
 }
 
+func forbidden(message string) *Error {
+	return &Error{Status: http.StatusForbidden, Code: "forbidden", Message: message}
+}
+
+func notFound(message string) *Error {
+	return &Error{Status: http.StatusNotFound, Code: "not_found", Message: message}
+}
+
 func tooLarge(message string) *Error {
 	return &Error{Status: http.StatusRequestEntityTooLarge, Code: "too_large", Message: message}
 }
@@ -66,29 +74,30 @@ func classify(err error) *Error {
 	if e, ok := errors.AsType[*Error](err); ok {
 		return e
 	}
+	is := func(causes ...error) bool {
+		return slices.ContainsFunc(causes, func(cause error) bool { return errors.Is(err, cause) })
+	}
 	switch {
-	case errors.Is(err, catalog.ErrInvalid), errors.Is(err, pipeline.ErrUnreadable), errors.Is(err, serving.ErrInvalid):
+	case is(catalog.ErrInvalid, datasource.ErrInvalid, deadletters.ErrInvalid, imports.ErrInvalid, pipeline.ErrInvalid, pipeline.ErrUnreadable,
+		reach.ErrInvalid, readout.ErrInvalid, segment.ErrDropped, segment.ErrCacheFull, serving.ErrInvalid):
 		return badRequest("%v", err)
-	case errors.Is(err, readout.ErrInvalid), errors.Is(err, datasource.ErrInvalid), errors.Is(err, imports.ErrInvalid),
-		errors.Is(err, segment.ErrDropped), errors.Is(err, segment.ErrCacheFull):
-		return badRequest("%v", err)
-	case errors.Is(err, deadletters.ErrInvalid), errors.Is(err, pipeline.ErrInvalid), errors.Is(err, reach.ErrInvalid):
-		return badRequest("%v", err)
-	case errors.Is(err, keys.ErrUnproven):
+	case is(keys.ErrUnproven):
 		return &Error{Status: http.StatusForbidden, Code: "unproven_user", Message: err.Error()}
-	case errors.Is(err, catalog.ErrNotFound), errors.Is(err, datasource.ErrNotFound), errors.Is(err, deadletters.ErrNotFound),
-		errors.Is(err, imports.ErrNotFound):
-		return &Error{Status: http.StatusNotFound, Code: "not_found", Message: err.Error()}
-	case errors.Is(err, catalog.ErrConflict), errors.Is(err, imports.ErrConflict):
+	case is(catalog.ErrNotFound, datasource.ErrNotFound, deadletters.ErrNotFound, imports.ErrNotFound):
+		return notFound(err.Error())
+	case is(catalog.ErrConflict, imports.ErrConflict):
 		return &Error{Status: http.StatusConflict, Code: "conflict", Message: err.Error()}
-	case errors.Is(err, definitions.ErrTooLarge), errors.Is(err, pipeline.ErrTooLarge):
+	case is(definitions.ErrTooLarge, pipeline.ErrTooLarge):
 		return tooLarge(err.Error())
-	case errors.Is(err, budget.ErrSpent):
+	case is(budget.ErrSpent):
 		return overloaded(err.Error())
 	default:
 		return unavailable(err)
 	}
 }
+
+// StatusOf returns the status with which a route would answer an error.
+func StatusOf(err error) int { return classify(err).Status }
 
 func (a *API) writeError(w http.ResponseWriter, r *http.Request, err error) {
 	e := classify(err)
@@ -104,22 +113,4 @@ func (a *API) writeError(w http.ResponseWriter, r *http.Request, err error) {
 		}
 	}
 	writeJSON(w, e.Status, e)
-}
-
-func writeJSON(w http.ResponseWriter, status int, body any) {
-	data, err := json.Marshal(body)
-	if err != nil {
-		status = http.StatusInternalServerError
-		data, _ = json.Marshal(Error{Code: "internal", Message: err.Error()}) // Two strings cannot fail.
-	}
-	writeEncoded(w, status, append(data, '\n'))
-}
-
-var jsonType, noSniff = []string{"application/json"}, []string{"nosniff"}
-
-func writeEncoded(w http.ResponseWriter, status int, data []byte) {
-	header := w.Header()
-	header["Content-Type"], header["X-Content-Type-Options"] = jsonType, noSniff
-	w.WriteHeader(status)
-	_, _ = w.Write(data) // The caller has gone.
 }

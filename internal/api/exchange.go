@@ -1,6 +1,7 @@
 package api
 
 import (
+	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
@@ -107,4 +108,22 @@ func (p *pacedBody) Read(into []byte) (int, error) {
 	n, err := p.Body.Read(into)
 	p.received, p.ended = p.received+int64(n), err != nil
 	return n, err
+}
+
+func writeJSON(w http.ResponseWriter, status int, body any) {
+	data, err := json.Marshal(body)
+	if err != nil {
+		status = http.StatusInternalServerError
+		data, _ = json.Marshal(Error{Code: "internal", Message: err.Error()}) // Two strings cannot fail.
+	}
+	writeEncoded(w, status, append(data, '\n'))
+}
+
+var jsonType, noSniff = []string{"application/json"}, []string{"nosniff"}
+
+func writeEncoded(w http.ResponseWriter, status int, data []byte) {
+	header := w.Header()
+	header["Content-Type"], header["X-Content-Type-Options"] = jsonType, noSniff
+	w.WriteHeader(status)
+	_, _ = w.Write(data) // The caller has gone.
 }

@@ -29,18 +29,3 @@ func (a *API) steer(ctx context.Context, r request) (any, error) {
 	}
 	return a.change(ctx, r, catalog.Steer(r.PathValue("name"), action, time.Now()))
 }
-
-// SignInLink opens the console once, as the key that asked for it.
-type SignInLink struct {
-	// Path follows the server's URL.
-	Path    string    `json:"path"`
-	Expires time.Time `json:"expires"`
-}
-
-func (a *API) signInLink(_ context.Context, r request) (any, error) {
-	path, expires := a.Sessions.Link(secretOf(r.Request))
-	return SignInLink{path, expires}, nil
-}
-
-// StatusOf returns the status with which a route would answer an error.
-func StatusOf(err error) int { return classify(err).Status }

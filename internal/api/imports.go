@@ -2,7 +2,6 @@ package api
 
 import (
 	"context"
-	"net/http"
 
 	"github.com/splitfold/splitfold/internal/imports"
 )
@@ -15,7 +14,7 @@ func (a *API) beginImport(ctx context.Context, r request) (any, error) {
 		return nil, err
 	}
 	if announced.Replace && !r.caller.May() {
-		return nil, &Error{Status: http.StatusForbidden, Code: "forbidden", Message: "to replace an import is to undo it, which takes an admin key"}
+		return nil, forbidden("to replace an import is to undo it, which takes an admin key")
 	}
 	return a.Imports.Begin(ctx, r.caller.Name, &announced)
 }

@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"time"
 
 	"github.com/splitfold/splitfold/internal/catalog"
 	"github.com/splitfold/splitfold/internal/keys"
@@ -43,4 +44,16 @@ func (a *API) revokeKey(ctx context.Context, r request) (any, error) {
 	name := r.PathValue("name")
 	_, _, err := a.Pipeline.Change(ctx, r.caller.Name, keys.Revoke(name))
 	return Named{name}, err
+}
+
+// SignInLink opens the console once, as the key that asked for it.
+type SignInLink struct {
+	// Path follows the server's URL.
+	Path    string    `json:"path"`
+	Expires time.Time `json:"expires"`
+}
+
+func (a *API) signInLink(_ context.Context, r request) (any, error) {
+	path, expires := a.Sessions.Link(secretOf(r.Request))
+	return SignInLink{path, expires}, nil
 }

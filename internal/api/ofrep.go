@@ -115,7 +115,7 @@ func (a *API) evaluateOne(ctx context.Context, r request) (any, error) {
 			return evaluateExperiment(&call.Outcomes[i]), nil
 		}
 	}
-	missing := &Error{Code: "not_found", Message: fmt.Sprintf("no flag or experiment is named %q", key)}
+	missing := notFound(fmt.Sprintf("no flag or experiment is named %q", key))
 	return nil, evaluationError(http.StatusNotFound, key, "FLAG_NOT_FOUND", missing)
 }
 

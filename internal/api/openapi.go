@@ -2,7 +2,6 @@ package api
 
 import (
 	"context"
-	"net/http"
 	"slices"
 	"strings"
 	"sync"
@@ -40,7 +39,7 @@ func openAPI() func(context.Context, request) (any, error) {
 func jsonSchema(_ context.Context, r request) (any, error) {
 	schema, err := spec.Document(r.PathValue("schema")).Schema()
 	if err != nil {
-		return nil, &Error{Status: http.StatusNotFound, Code: "not_found", Message: err.Error()}
+		return nil, notFound(err.Error())
 	}
 	return schema, nil
 }

@@ -2,6 +2,7 @@ package api
 
 import (
 	"net/http"
+	"strings"
 
 	"github.com/splitfold/splitfold/internal/budget"
 	"github.com/splitfold/splitfold/internal/keys"
@@ -30,4 +31,10 @@ func (a *API) Charge(r *http.Request, caller keys.Caller, most int64) (release f
 		return claim.Release, err
 	}
 	return claim.Release, claim.Await(r.Context(), most, trustedShare)
+}
+
+// Encrypted reports whether a request came over TLS, to this server or to a proxy that says so. A caller
+// who lies about that only gets a stricter cookie, or a link to HTTPS.
+func Encrypted(r *http.Request) bool {
+	return r.TLS != nil || strings.HasPrefix(r.Header.Get("X-Forwarded-Proto"), "https")
 }

@@ -28,3 +28,5 @@ func (a *API) ready(w http.ResponseWriter, r *http.Request) {
 		writeJSON(w, http.StatusOK, map[string]string{"status": "ready"})
 	}
 }
+
+func (a *API) status(ctx context.Context, _ request) (any, error) { return a.Pipeline.Status(ctx) }

@@ -14,6 +14,6 @@ func profile(_ context.Context, r request) (any, error) {
 	case "heap", "allocs", "goroutine":
 		return pprof.Handler(name), nil
 	default:
-		return nil, &Error{Status: http.StatusNotFound, Code: "not_found", Message: "the profiles are cpu, heap, allocs and goroutine"}
+		return nil, notFound("the profiles are cpu, heap, allocs and goroutine")
 	}
 }

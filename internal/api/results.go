@@ -5,36 +5,11 @@ import (
 	"context"
 	"mime"
 	"net/http"
-	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/splitfold/splitfold/internal/audit"
 	"github.com/splitfold/splitfold/internal/readout"
 )
-
-// only refuses other parameters, and those given twice. A misspelt one would
-// otherwise get the answer to another question.
-func (r request) only(names ...string) error {
-	for name, values := range r.URL.Query() {
-		if !slices.Contains(names, name) {
-			return badRequest("there is no parameter %q; this route takes %s", name, strings.Join(names, ", "))
-		} else if len(values) > 1 {
-			return badRequest("%s may be given only once", name)
-		}
-	}
-	return nil
-}
-
-// number returns zero for a parameter that is not given.
-func (r request) number(name string) (float64, error) {
-	x, err := strconv.ParseFloat(cmp.Or(r.URL.Query().Get(name), "0"), 64)
-	if err != nil {
-		return 0, badRequest("%s must be a number", name)
-	}
-	return x, nil
-}
 
 func (a *API) results(ctx context.Context, r request) (any, error) {
 	daily, err := r.flag("daily")

@@ -2,10 +2,8 @@ package api
 
 import (
 	"context"
-	"strings"
 	"time"
 
-	"github.com/splitfold/splitfold/internal/budget"
 	"github.com/splitfold/splitfold/internal/keys"
 	"github.com/splitfold/splitfold/internal/pipeline"
 	"github.com/splitfold/splitfold/internal/tracking"
@@ -41,15 +39,10 @@ func (a *API) segmentRoutes(senders []string, timeout time.Duration) []Route {
 
 func (a *API) track(kind string, timeout time.Duration) func(context.Context, request) (any, error) {
 	return func(ctx context.Context, r request) (any, error) {
-		return r.withBody(maxSegmentBytes, func(body []byte) (any, error) {
-			ctx, cancel := context.WithTimeout(budget.With(ctx, &r.claim), timeout)
-			defer cancel()
-			receipt, err := a.Pipeline.Track(ctx, pipeline.Tracking{
-				Type: kind, Body: body, FromApp: r.caller.Role == keys.Client, Admit: a.admit(r), Link: a.Links.Link,
-			})
-			a.count(receipt)
-			return Tracked{Success: true, Receipt: receipt}, err
+		receipt, err := a.receive(ctx, r, maxSegmentBytes, timeout, func(ctx context.Context, body []byte) (*pipeline.Receipt, error) {
+			return a.Pipeline.Track(ctx, pipeline.Tracking{Type: kind, Body: body, FromApp: r.caller.Role == keys.Client, Admit: a.admit(r)})
 		})
+		return Tracked{Success: true, Receipt: receipt}, err
 	}
 }
 
@@ -91,7 +84,7 @@ func segmentSettings(_ context.Context, r request) (any, error) {
 	var settings SegmentSettings
 	segment := &settings.Integrations.Segment
 	segment.APIKey, segment.APIHost, segment.Protocol = r.PathValue("writeKey"), r.Host+"/v1", "http"
-	if r.TLS != nil || strings.HasPrefix(r.Header.Get("X-Forwarded-Proto"), "https") {
+	if Encrypted(r.Request) {
 		segment.Protocol = "https"
 	}
 	return settings, nil

@@ -39,7 +39,7 @@ func assignCommand() *cobra.Command {
 	flags.StringArrayVar(&o.Experiments, "experiment", nil, "the `NAME` of an experiment; may be repeated (default: all that are serving)")
 	flags.StringVar(&output, "output", "-", "the `FILE` to write, or - for standard output")
 	flags.BoolVar(&o.Verbatim, "verbatim", false, "put no ' before text that a spreadsheet would run as a formula")
-	readingFlags(command, &o.Reading)
+	readingFlags(flags, &o.Reading)
 	return command
 }
 
@@ -82,9 +82,9 @@ func sameFile(a, b string) bool {
 }
 
 func printAssigned(out io.Writer, r *preassign.Report) {
-	fmt.Fprintf(out, "Wrote %s", counted(r.Rows, "row"))
+	fmt.Fprintf(out, "Wrote %s", render.Counted(r.Rows, "row"))
 	if r.Bad > 0 {
-		fmt.Fprintf(out, ", leaving out %s", counted(r.Bad, "bad row"))
+		fmt.Fprintf(out, ", leaving out %s", render.Counted(r.Bad, "bad row"))
 	}
 	fmt.Fprintln(out, ".")
 	if len(r.Properties) > 0 {
@@ -135,9 +135,7 @@ func explainCommand() *cobra.Command {
 				render.Explanation(command.OutOrStdout(), explanation)
 				return nil
 			}
-			encoder := json.NewEncoder(command.OutOrStdout())
-			encoder.SetIndent("", "  ")
-			return encoder.Encode(explanation)
+			return printJSON(command.OutOrStdout(), explanation)
 		},
 	}
 	flags := command.Flags()

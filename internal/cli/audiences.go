@@ -4,16 +4,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/splitfold/splitfold/internal/client"
-	"github.com/splitfold/splitfold/internal/importer"
 	"github.com/splitfold/splitfold/internal/render"
-	"github.com/splitfold/splitfold/schemas"
 )
 
 func reachCommand() *cobra.Command {
@@ -44,12 +40,6 @@ func reachCommand() *cobra.Command {
 	command.Flags().StringVar(&by, "by", "", "break the count down by an `ATTRIBUTE`")
 	command.Flags().StringVar(&experiment, "experiment", "", "the `NAME` of an experiment, counted after its traffic, caps and exclusions")
 	return command
-}
-
-func printJSON(out io.Writer, v any) error {
-	encoder := json.NewEncoder(out)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(v)
 }
 
 func audiencesCommand() *cobra.Command {
@@ -90,56 +80,4 @@ func eraseCommand() *cobra.Command {
 			return nil
 		},
 	}
-}
-
-// withUserImports adds to the import command the kinds whose rows are about users.
-func withUserImports(command *cobra.Command, o *importer.Options) *cobra.Command {
-	var u importer.Users
-	flags, others := command.Flags(), command.RunE
-	flags.BoolVar(&u.Profiles, "profiles", false, "set the other columns as attributes of each row's user")
-	flags.StringVar(&u.Audience, "audience", "", "replace the audience `NAME` with the rows' users")
-	flags.StringVar(&u.IDType, "id-type", "", "the `TYPE` of an audience's ids: user_id (the default), email, phone, advertising_id or alias")
-	flags.Func("expires", "`WHEN` the audience expires: a time, or a duration such as 30d", func(text string) error {
-		u.Expires = schemas.Instant(text)
-		if life, err := schemas.Duration(text).Parse(); err == nil && life > 0 {
-			u.Expires = schemas.InstantOf(time.Now().Add(life).Truncate(time.Second))
-		}
-		return nil
-	})
-	flags.BoolVar(&u.Links, "links", false, "link the columns email, phone, advertising_id and alias to each row's user")
-	command.Example += "\n  splitfold import crm.csv --user id --profiles\n  splitfold import buyers.csv --user email --id-type email --audience buyers"
-	command.RunE = func(command *cobra.Command, args []string) error {
-		if !u.Chosen() {
-			return others(command, args)
-		} else if flags.Changed("datasource") || flags.Changed("spec") {
-			return errors.New("a datasource has no users, so it takes no --profiles, --audience or --links")
-		}
-		return importUsers(command, args[0], *o, u)
-	}
-	return command
-}
-
-func importUsers(command *cobra.Command, path string, o importer.Options, u importer.Users) error {
-	if err := u.Check(&o); err != nil {
-		return err
-	}
-	var r *importer.UsersReport
-	if err := readFile(command, path, &o, func(file importer.File) (_ *importer.Report, err error) {
-		r, err = importer.RunUsers(command.Context(), connect(), file, o, u)
-		return &r.Report, err
-	}); err != nil {
-		return err
-	}
-	out, kind := command.OutOrStdout(), "the audience "+render.Text(u.Audience)
-	if u.Profiles {
-		kind = "profiles, with " + someOf(r.Properties)
-	} else if u.Links {
-		kind = "links from " + someOf(r.Properties)
-	}
-	printRows(out, &r.Report, &o, kind)
-	if u.Audience != "" && !o.DryRun {
-		fmt.Fprintf(out, "Matched %s of %s (%.1f%%). The audience has %s.\n",
-			render.Count(r.Matched), counted(r.Rows, "id"), 100*float64(r.Matched)/float64(r.Rows), counted(int(r.Size), "user"))
-	}
-	return nil
 }

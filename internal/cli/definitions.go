@@ -21,7 +21,7 @@ func applyCommand() *cobra.Command {
 	var dryRun bool
 	command := &cobra.Command{
 		Use:   "apply FILE...",
-		Short: "Create or replace metrics, experiments and rollups",
+		Short: "Create or replace experiments, metrics and other definitions",
 		Long:  "Create or replace the definitions in YAML or JSON files, all or none of them. The file - is standard input.",
 		Args:  cobra.MinimumNArgs(1),
 		RunE: func(command *cobra.Command, paths []string) error {

@@ -14,6 +14,7 @@ import (
 	"github.com/splitfold/splitfold/internal/datadir"
 	"github.com/splitfold/splitfold/internal/demo"
 	"github.com/splitfold/splitfold/internal/demo/shop"
+	"github.com/splitfold/splitfold/internal/render"
 	"github.com/splitfold/splitfold/internal/server"
 	"github.com/splitfold/splitfold/topics"
 	"github.com/splitfold/splitfold/topics/embedded"
@@ -56,9 +57,9 @@ func introduce(out io.Writer, r server.Running, temporary bool) {
 	if isJournal(out) {
 		link, note = r.URL, "sign in with the admin key"
 	}
-	keyFile := shellWord(filepath.Join(r.Data, datadir.AdminKeyFile))
+	keyFile := render.ShellWord(filepath.Join(r.Data, datadir.AdminKeyFile))
 	// The commands are spelled so that they work as this one was started.
-	program := shellWord(os.Args[0])
+	program := render.ShellWord(os.Args[0])
 	if usual := connect(); usual.Key != r.AdminKey && (os.Getenv("SPLITFOLD_KEY") != "" || os.Getenv("SPLITFOLD_ADMIN_KEY") != "") {
 		program = fmt.Sprintf("SPLITFOLD_URL=%s SPLITFOLD_KEY=$(cat %s) %s", r.URL, keyFile, program)
 	} else if usual.URL != r.URL {
@@ -83,5 +84,5 @@ Look further from another terminal:
   kcat -C -b %[11]s -t %[12]s \
     -F %[13]s
 `, r.URL, r.Data, fate, shop.Winner, shop.Dud, shop.Faulty, shop.Rush, keyFile, program, client.ResultsPath(shop.Winner),
-		r.Kafka, topics.NamesFor(topics.DefaultPrefix).Rollups, shellWord(filepath.Join(r.Data, embedded.ClientFile)), link, note)
+		r.Kafka, topics.NamesFor(topics.DefaultPrefix).Rollups, render.ShellWord(filepath.Join(r.Data, embedded.ClientFile)), link, note)
 }

@@ -1,16 +1,14 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"os"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-	"github.com/vbauerster/mpb/v8"
-	"github.com/vbauerster/mpb/v8/decor"
-	"golang.org/x/term"
+	"github.com/spf13/pflag"
 
 	"github.com/splitfold/splitfold/internal/importer"
 	"github.com/splitfold/splitfold/internal/imports"
@@ -21,13 +19,16 @@ func importCommand() *cobra.Command {
 	var o importer.Options
 	command := &cobra.Command{
 		Use:   "import FILE",
-		Short: "Send the rows of a CSV, JSON, Parquet or xlsx file as exposures, events, profiles or an audience",
+		Short: "Send the rows of a CSV, JSON, Parquet or xlsx file as exposures, events, profiles, an audience or a datasource",
 		Long: "Send the rows of a CSV, JSON, Parquet or xlsx file, and wait until they are queryable. The file - is standard input.\n\n" +
 			"Each row is an exposure with --variant, and an event with --event or --event-column. The other columns\n" +
 			"become properties. Bad rows are reported and the rest kept. The same import a second time adds no rows.\n" +
 			"An experiment that is not defined yet gets a metric for each column of numbers or booleans.",
 		Example: "  splitfold import orders.csv --user customer --time paid_at --id order --event purchase\n" +
-			"  splitfold import test.csv --user id --experiment homepage --variant group --event-column action",
+			"  splitfold import test.csv --user id --experiment homepage --variant group --event-column action\n" +
+			"  splitfold import crm.csv --user id --profiles\n" +
+			"  splitfold import buyers.csv --user email --id-type email --audience buyers\n" +
+			"  splitfold import edits.jsonl --datasource edits --time timestamp",
 		Args: cobra.ExactArgs(1),
 	}
 	flags := command.Flags()
@@ -41,23 +42,30 @@ func importCommand() *cobra.Command {
 	flags.StringVar(&o.Event, "event", "", "the `NAME` of every row's event")
 	flags.StringVar(&o.EventColumn, "event-column", "", "the `COLUMN` of events' names")
 	flags.StringVar(&o.Dates, "dates", "", "the `STYLE` of dates, where the file does not show it: dmy, mdy, ymd, serial or epoch")
-	readingFlags(command, &o)
+	readingFlags(flags, &o)
 	flags.BoolVar(&o.Replace, "replace", false, "take out an earlier version of the file, or a datasource's rows on the days that it covers")
 	flags.BoolVar(&o.Append, "append", false, "keep the rows of an earlier file of the same name")
 	flags.BoolVar(&o.DryRun, "dry-run", false, "read the file and report, but send nothing")
-	index := datasourceFlags(command)
+	datasource := flags.String("datasource", "", "index the rows into the datasource `NAME`, for queries")
+	spec := flags.String("spec", "", "a Druid ingestion spec's `FILE`, for --datasource")
+	var users importer.Users
+	usersFlags(flags, &users)
 	command.RunE = func(command *cobra.Command, args []string) error {
-		if asked, err := index(args[0], o); asked {
-			return err
+		switch indexes := *datasource != "" || *spec != ""; {
+		case indexes && users.Chosen():
+			return errors.New("a datasource has no users, so it takes no --profiles, --audience or --links")
+		case indexes:
+			return importDatasource(command, args[0], o, *datasource, *spec)
+		case users.Chosen():
+			return importUsers(command, args[0], o, users)
 		}
-		return runImport(command, args[0], o)
+		return importRecords(command, args[0], o)
 	}
-	return withUserImports(command, &o)
+	return command
 }
 
 // readingFlags adds the flags that say how a file is written.
-func readingFlags(command *cobra.Command, o *importer.Options) {
-	flags := command.Flags()
+func readingFlags(flags *pflag.FlagSet, o *importer.Options) {
 	flags.StringSliceVar(&o.Text, "text", nil, "keep the cells of `COLUMN,...` as text")
 	flags.StringVar(&o.Decimal, "decimal", "", "the decimal `MARK`, where the file does not show it: point or comma")
 	flags.StringVar(&o.Separator, "separator", "", "the `CHARACTER` between cells, or tab")
@@ -66,7 +74,7 @@ func readingFlags(command *cobra.Command, o *importer.Options) {
 	flags.StringVar(&o.Encoding, "encoding", "", "the `NAME` of the file's encoding, if it is not UTF-8 and has no byte-order mark")
 }
 
-func runImport(command *cobra.Command, path string, o importer.Options) error {
+func importRecords(command *cobra.Command, path string, o importer.Options) error {
 	if err := o.Check(); err != nil {
 		return err
 	}
@@ -96,49 +104,12 @@ func readFile(command *cobra.Command, path string, o *importer.Options, read fun
 	return err
 }
 
-// terminal returns the size of the terminal that out is, if it is one.
-func terminal(out io.Writer) (width, height int, ok bool) {
-	file, ok := out.(*os.File)
-	if !ok || os.Getenv("TERM") == "dumb" {
-		return 0, 0, false
-	}
-	width, height, err := term.GetSize(int(file.Fd()))
-	return width, height, err == nil
-}
-
-// showProgress has an import draw a bar for each stage, on a terminal only.
-// finish takes them away.
-func showProgress(out io.Writer, o *importer.Options) (finish func()) {
-	if _, _, ok := terminal(out); !ok {
-		return func() {}
-	}
-	progress := mpb.New(mpb.WithOutput(out), mpb.WithWidth(40))
-	var bar *mpb.Bar
-	drop := func() {
-		if bar != nil {
-			bar.Abort(true)
-		}
-	}
-	o.Watch = func(stage string, size int64) func(int) {
-		drop()
-		// A bar made without a total stays when it is full, while the import waits for the server.
-		bar = progress.AddBar(0, mpb.PrependDecorators(decor.Name(stage, decor.WC{W: 9, C: decor.DindentRight})),
-			mpb.AppendDecorators(decor.Percentage(decor.WC{W: 5}), decor.CountersKibiByte("  % .1f of % .1f")))
-		bar.SetTotal(size, false)
-		return bar.IncrBy
-	}
-	return func() {
-		drop()
-		progress.Wait()
-	}
-}
-
 func printFaults(out io.Writer, r *importer.Report) {
 	for _, row := range r.FirstBad {
 		fmt.Fprintf(out, "line %d: %s\n", row.Line, render.Text(row.Reason))
 	}
 	if more := r.Bad - len(r.FirstBad); more > 0 {
-		fmt.Fprintf(out, "and %s\n", counted(more, "more bad row"))
+		fmt.Fprintf(out, "and %s\n", render.Counted(more, "more bad row"))
 	}
 	for _, note := range r.Notes {
 		fmt.Fprintln(out, "note:", note)
@@ -150,9 +121,9 @@ func printRows(out io.Writer, r *importer.Report, o *importer.Options, kinds str
 	if o.DryRun {
 		imported = "Would import"
 	}
-	fmt.Fprintf(out, "%s %s as %s", imported, counted(r.Rows, "row"), kinds)
+	fmt.Fprintf(out, "%s %s as %s", imported, render.Counted(r.Rows, "row"), kinds)
 	if r.Bad > 0 {
-		fmt.Fprintf(out, ", leaving out %s", counted(r.Bad, "bad row"))
+		fmt.Fprintf(out, ", leaving out %s", render.Counted(r.Bad, "bad row"))
 	}
 	fmt.Fprintln(out, ".")
 }
@@ -180,7 +151,7 @@ func printImported(out io.Writer, r *importer.Report, o *importer.Options) {
 	}
 	printListed(out, r, o.DryRun)
 	if r.HasResults && !o.DryRun {
-		fmt.Fprintf(out, "See: splitfold results %s\n", shellWord(o.Experiment))
+		fmt.Fprintf(out, "See: splitfold results %s\n", render.ShellWord(o.Experiment))
 	}
 }
 
@@ -196,26 +167,10 @@ func printListed(out io.Writer, r *importer.Report, dryRun bool) {
 	}
 }
 
-func counted(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
+// readText returns a file's content, or for - that of standard input.
+func readText(stdin io.Reader, path string) ([]byte, error) {
+	if path == "-" {
+		return io.ReadAll(stdin)
 	}
-	return render.Count(n) + " " + noun
-}
-
-func someOf(names []string) string {
-	const most = 20
-	text := render.Text(strings.Join(names[:min(len(names), most)], ", "))
-	if len(names) > most {
-		text += fmt.Sprintf(" and %d more", len(names)-most)
-	}
-	return text
-}
-
-// shellWord quotes a word that a shell would split or expand.
-func shellWord(word string) string {
-	if strings.ContainsAny(word, " \t'\"\\$`&|;<>()[]{}*?!#~") {
-		return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-	}
-	return word
+	return os.ReadFile(path)
 }

@@ -65,7 +65,7 @@ func describeImport(i *imports.Import) string {
 		text += " of " + render.Text(i.Name)
 	}
 	if i.Rows > 0 {
-		text += ", with " + counted(i.Rows, "row")
+		text += ", with " + render.Counted(i.Rows, "row")
 	}
 	return text
 }

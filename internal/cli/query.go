@@ -5,9 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
-	"os"
 
 	"github.com/spf13/cobra"
 
@@ -54,7 +52,7 @@ func datasourcesCommand() *cobra.Command {
 			}
 			for _, name := range names {
 				info, err := server.Datasource(command.Context(), name)
-				about := fmt.Sprintf("%s in %s, %s", counted(info.Rows, "row"), counted(info.Segments, "segment"), info.Interval)
+				about := fmt.Sprintf("%s in %s, %s", render.Counted(info.Rows, "row"), render.Counted(info.Segments, "segment"), info.Interval)
 				if refusal, _ := errors.AsType[*api.Error](err); refusal != nil && refusal.Status == http.StatusNotFound {
 					about = "live"
 				} else if err != nil {
@@ -73,12 +71,4 @@ func deleteDatasource(command *cobra.Command, name string) error {
 	}
 	_, err := fmt.Fprintf(command.OutOrStdout(), "datasource %s deleted\n", render.Text(name))
 	return err
-}
-
-// readText returns a file's content, or for - that of standard input.
-func readText(stdin io.Reader, path string) ([]byte, error) {
-	if path == "-" {
-		return io.ReadAll(stdin)
-	}
-	return os.ReadFile(path)
 }

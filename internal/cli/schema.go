@@ -1,8 +1,6 @@
 package cli
 
 import (
-	"encoding/json"
-
 	"github.com/spf13/cobra"
 
 	"github.com/splitfold/splitfold/internal/api"
@@ -25,9 +23,7 @@ func schemaCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			encoder := json.NewEncoder(command.OutOrStdout())
-			encoder.SetIndent("", "  ")
-			return encoder.Encode(document)
+			return printJSON(command.OutOrStdout(), document)
 		},
 	}
 }

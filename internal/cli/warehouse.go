@@ -12,7 +12,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/splitfold/splitfold/internal/datadir"
 	"github.com/splitfold/splitfold/internal/dialect"
 	"github.com/splitfold/splitfold/internal/readout"
 	"github.com/splitfold/splitfold/schemas"
@@ -31,8 +30,7 @@ func warehouseCommand() *cobra.Command {
 			if err != nil {
 				return fmt.Errorf("--dialect: %w", err)
 			}
-			data := cmp.Or(os.Getenv("SPLITFOLD_DATA"), datadir.Default())
-			at.Warehouse = cmp.Or(at.Warehouse, os.Getenv("SPLITFOLD_WAREHOUSE"), filepath.Join(data, "warehouse"))
+			at.Warehouse = cmp.Or(at.Warehouse, os.Getenv("SPLITFOLD_WAREHOUSE"), filepath.Join(localData(), "warehouse"))
 			at.Schema = cmp.Or(at.Schema, os.Getenv("SPLITFOLD_POSTGRES_SCHEMA"), postgres.DefaultSchema)
 			var text string
 			var notes []string
@@ -55,7 +53,10 @@ func warehouseCommand() *cobra.Command {
 	sql.Flags().StringVar(&name, "dialect", "duckdb", "the `engine`: "+strings.Join(dialect.Names(), ", "))
 	sql.Flags().StringVar(&at.Warehouse, "warehouse", "", "the folder or s3:// `URL` of the Parquet files (default DATA/warehouse)")
 	sql.Flags().StringVar(&at.Schema, "schema", "", "the `name` of the schema in PostgreSQL, Trino or Redshift (default splitfold)")
-	command := &cobra.Command{Use: "warehouse", Short: "Work with the warehouse"}
+	command := &cobra.Command{
+		Use: "warehouse", Short: "Print SQL for the warehouse's tables", Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error { return command.Help() }, // Without it, cobra would take any word.
+	}
 	command.AddCommand(sql)
 	return command
 }

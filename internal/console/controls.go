@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/splitfold/splitfold/internal/render"
 )
 
 type option struct {
@@ -38,6 +40,5 @@ func choose(names []string) []any {
 
 // curl writes a call for a shell. Without a key, it takes one from a variable.
 func curl(origin, key, path, body string) string {
-	quote := func(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
-	return fmt.Sprintf("curl %s \\\n  -H \"Authorization: Bearer %s\" \\\n  -d %s", quote(origin+path), cmp.Or(key, "$SPLITFOLD_KEY"), quote(body))
+	return fmt.Sprintf("curl %s \\\n  -H \"Authorization: Bearer %s\" \\\n  -d %s", render.ShellWord(origin+path), cmp.Or(key, "$SPLITFOLD_KEY"), render.ShellWord(body))
 }

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/splitfold/splitfold/internal/api"
 	"github.com/splitfold/splitfold/internal/catalog"
 	"github.com/splitfold/splitfold/internal/overview"
 	"github.com/splitfold/splitfold/internal/readout"
@@ -127,7 +128,7 @@ func (c *Console) steer(ctx context.Context, v *visit) (any, error) {
 
 // origin is the server's URL as the visitor reaches it, for the commands that pages show.
 func origin(v *visit) string {
-	if encrypted(v.Request) {
+	if api.Encrypted(v.Request) {
 		return "https://" + v.Host
 	}
 	return "http://" + v.Host

@@ -7,6 +7,7 @@ import (
 	"path"
 	"strings"
 
+	"github.com/splitfold/splitfold/internal/api"
 	"github.com/splitfold/splitfold/internal/console/session"
 	"github.com/splitfold/splitfold/internal/keys"
 )
@@ -19,16 +20,11 @@ func (c *Console) caller(r *http.Request) (keys.Caller, bool) {
 	return c.Sessions.Caller(r.Context(), cookie.Value)
 }
 
-// encrypted believes a proxy that says so, since that only makes the cookie stricter.
-func encrypted(r *http.Request) bool {
-	return r.TLS != nil || strings.HasPrefix(r.Header.Get("X-Forwarded-Proto"), "https")
-}
-
 // setSession removes the cookie if the session is empty.
 func (c *Console) setSession(w http.ResponseWriter, r *http.Request, ticket, next string) {
 	cookie := &http.Cookie{
 		Name: c.Sessions.Cookie, Value: ticket, Path: "/", MaxAge: int(session.Life.Seconds()),
-		HttpOnly: true, SameSite: http.SameSiteLaxMode, Secure: encrypted(r),
+		HttpOnly: true, SameSite: http.SameSiteLaxMode, Secure: api.Encrypted(r),
 	}
 	if ticket == "" {
 		cookie.MaxAge = -1

@@ -100,12 +100,7 @@ func optional[T any](x *T, format func(T) string) string {
 	return format(*x)
 }
 
-func plural(n any, noun string) string {
-	if toFloat(n) == 1 {
-		return "1 " + noun
-	}
-	return count(n) + " " + noun + "s"
-}
+func plural(n any, noun string) string { return render.Counted(int64(math.Round(toFloat(n))), noun) }
 
 func ago(t time.Time) string {
 	if time.Since(t).Abs() < time.Minute {

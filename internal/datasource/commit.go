@@ -35,9 +35,6 @@ func age(name string) (time.Duration, bool) {
 
 // Put stores a segment, which counts once a Commit names it.
 func (s *Store) Put(ctx context.Context, datasource string, write func(io.Writer) error) (string, error) {
-	if err := CheckName(datasource); err != nil {
-		return "", fmt.Errorf("%w: the name: %w", ErrInvalid, err)
-	}
 	if _, err := s.chain(ctx, datasource, true); err != nil { // So that it is swept if no commit follows.
 		return "", err
 	}
@@ -70,8 +67,8 @@ func (s *Store) Commit(ctx context.Context, name string, commit *Commit) (outcom
 		}
 	}
 	c, err := s.chain(ctx, name, true)
-	if c == nil {
-		return outcome, errors.Join(err, CheckName(name))
+	if err != nil {
+		return outcome, err
 	}
 	commit.Covers, commit.Time = chrono.Condense(commit.Covers), time.Now().UTC()
 	err = c.change(ctx, func(v *version) (*manifest, error) {

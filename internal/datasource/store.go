@@ -64,7 +64,9 @@ func (s *Store) chain(ctx context.Context, name string, create bool) (*chain, er
 	s.mu.Lock()
 	c := s.chains[name]
 	s.mu.Unlock()
-	if c != nil || CheckName(name) != nil {
+	if err := CheckName(name); err != nil && create {
+		return nil, fmt.Errorf("%w: the name: %w", ErrInvalid, err)
+	} else if err != nil || c != nil {
 		return c, nil
 	}
 	c = &chain{bucket: s.bucket, folder: folderOf(name), name: name, onDemand: s.OnDemand, current: &version{manifest: new(manifest)}}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/splitfold/splitfold/internal/chrono"
 	"github.com/splitfold/splitfold/internal/druid"
 	"github.com/splitfold/splitfold/internal/monoid"
 )
@@ -151,6 +152,6 @@ func (f Filter) druid() object {
 	return junction("or", tests)
 }
 
-func stamp(t time.Time) string { return t.UTC().Format("2006-01-02T15:04:05.000Z") }
+func stamp(t time.Time) string { return chrono.Format(t.UnixMilli(), time.UTC) }
 
 func interval(from, to time.Time) []string { return []string{stamp(from) + "/" + stamp(to)} }

@@ -30,8 +30,6 @@ type Target struct {
 	Datasource string
 	// Spec is a Druid ingestion spec, or nil.
 	Spec []byte
-	// Replace and Append overrule the spec. Without a spec, rows are appended.
-	Replace, Append bool
 }
 
 // Indexed says what Index did.
@@ -43,6 +41,7 @@ type Indexed struct {
 }
 
 // Index imports a file into a datasource, all at once or not at all. The report is never nil.
+// The options Replace and Append overrule the spec. Without any of the three, rows are appended.
 func Index(ctx context.Context, server *client.Client, file File, o Options, target Target) (*Indexed, error) {
 	r, bad := new(Indexed), new(badRows)
 	defer func() { r.Bad, r.FirstBad = bad.count, bad.first }()
@@ -62,11 +61,11 @@ func Index(ctx context.Context, server *client.Client, file File, o Options, tar
 		r.notef("the column %s is left out, since %q is the time", query.TimeField, o.Time)
 	}
 	id := datasource.Import{File: filepath.Base(file.Name), Fingerprint: fmt.Sprintf("%s-%.8x", p.fingerprint, sha256.Sum256(target.Spec))}
-	replace := target.Replace || (!target.Append && !spec.Append)
+	replace := o.Replace || (!o.Append && !spec.Append)
 	if replace { // It changes nothing only if no other import has followed it.
 		existing.Imports = existing.Imports[max(0, len(existing.Imports)-1):]
 	}
-	if r.Repeated, err = target.compare(id, existing.Imports); r.Repeated || err != nil {
+	if r.Repeated, err = target.compare(&o, id, existing.Imports); r.Repeated || err != nil {
 		return r, err
 	}
 	if o.DryRun {
@@ -111,11 +110,11 @@ func (t *Target) settle(o *Options) (spec *druid.Spec, err error) {
 
 // compare reports whether the datasource has the import already. It fails if a corrected
 // file would double the rows.
-func (t *Target) compare(id datasource.Import, earlier []datasource.Import) (repeated bool, err error) {
-	if !t.Replace && slices.ContainsFunc(earlier, func(i datasource.Import) bool { return i.Fingerprint == id.Fingerprint }) {
+func (t *Target) compare(o *Options, id datasource.Import, earlier []datasource.Import) (repeated bool, err error) {
+	if !o.Replace && slices.ContainsFunc(earlier, func(i datasource.Import) bool { return i.Fingerprint == id.Fingerprint }) {
 		return true, nil
 	}
-	if t.Spec == nil && !t.Replace && !t.Append && slices.ContainsFunc(earlier, func(i datasource.Import) bool { return i.File == id.File }) {
+	if t.Spec == nil && !o.Replace && !o.Append && slices.ContainsFunc(earlier, func(i datasource.Import) bool { return i.File == id.File }) {
 		return false, fmt.Errorf("%s has rows from another %s; give --replace to replace the days that this one covers, or --append to keep both", t.Datasource, id.File)
 	}
 	return false, nil

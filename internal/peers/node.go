@@ -16,6 +16,8 @@ import (
 	"net/http"
 	"strings"
 	"time"
+
+	"github.com/splitfold/splitfold/topics"
 )
 
 // prefix changes with any change to what calls carry or mean. Processes that differ in
@@ -46,9 +48,9 @@ func URLOf(contact string) string {
 }
 
 // NewNode returns a node that answers nothing yet. Errors that wrap one of the
-// causes still do after they have crossed to the caller.
+// causes, or topics.ErrAway, still do after they have crossed to the caller.
 func NewNode(contact string, secret []byte, trust *tls.Config, causes ...error) *Node {
-	n := &Node{contact: contact, secret: secret, causes: causes, handlers: map[string]func(context.Context, *Stream) error{}}
+	n := &Node{contact: contact, secret: secret, causes: append([]error{topics.ErrAway}, causes...), handlers: map[string]func(context.Context, *Stream) error{}}
 	n.token, n.transport = n.tokenFor(contact), &http.Transport{
 		DialContext: (&net.Dialer{Timeout: pingTimeout}).DialContext, TLSClientConfig: trust, TLSHandshakeTimeout: pingTimeout,
 		IdleConnTimeout: time.Minute, DisableCompression: true, Protocols: new(http.Protocols),

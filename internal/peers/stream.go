@@ -52,13 +52,11 @@ func (n *Node) faultOf(err error) *fault {
 		return nil
 	}
 	f := &fault{Message: err.Error()}
-	if i := slices.IndexFunc(n.allCauses(), func(cause error) bool { return errors.Is(err, cause) }); i >= 0 {
-		f.Cause = n.allCauses()[i].Error()
+	if i := slices.IndexFunc(n.causes, func(cause error) bool { return errors.Is(err, cause) }); i >= 0 {
+		f.Cause = n.causes[i].Error()
 	}
 	return f
 }
-
-func (n *Node) allCauses() []error { return append([]error{topics.ErrAway}, n.causes...) }
 
 // remoteError is a fault that has arrived.
 type remoteError struct {
@@ -71,8 +69,8 @@ func (e *remoteError) Unwrap() error { return e.cause }
 
 func (n *Node) errorOf(f *fault) error {
 	e := &remoteError{message: f.Message}
-	if i := slices.IndexFunc(n.allCauses(), func(cause error) bool { return cause.Error() == f.Cause }); i >= 0 {
-		e.cause = n.allCauses()[i]
+	if i := slices.IndexFunc(n.causes, func(cause error) bool { return cause.Error() == f.Cause }); i >= 0 {
+		e.cause = n.causes[i]
 	}
 	return e
 }

@@ -3,6 +3,8 @@ package pipeline
 import (
 	"cmp"
 	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -11,6 +13,7 @@ import (
 
 	"github.com/splitfold/splitfold/internal/catalog"
 	"github.com/splitfold/splitfold/internal/reach"
+	"github.com/splitfold/splitfold/internal/segment"
 	"github.com/splitfold/splitfold/schemas"
 )
 
@@ -161,63 +164,23 @@ func (p *Pipeline) announceAudiences(ctx context.Context) error {
 	return err
 }
 
-// Keeper does what time asks of audiences and profiles.
-type Keeper struct {
-	*Pipeline
-	// Idle is how long a profile outlasts its unit's last record. Zero is for good.
-	Idle time.Duration
-	// DropAfter is the age past which events are dropped. Zero is never.
-	DropAfter time.Duration
-	// Leads reports whether this process is the one to act.
-	Leads func() bool
-}
-
-// Run expires audiences, profiles and abandoned uploads until ctx ends. It also
-// covers a server that died between changing an audience and telling the shards.
-func (k *Keeper) Run(ctx context.Context) error {
-	interval, swept := time.Hour, time.Now()
-	if k.Idle > 0 {
-		interval, swept = min(k.Idle/10, interval), time.Time{}
-	}
-	if k.DropAfter > 0 {
-		swept = time.Time{}
-	}
-	ticker := time.NewTicker(time.Second)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ticker.C:
-		case <-ctx.Done():
-			return nil
+// whole has an edit refuse a snapshot that would need events which were dropped. Shards
+// take it only after it has been accepted, and could then but leave it empty.
+func (p *Pipeline) whole(ctx context.Context, edit catalog.Edit) catalog.Edit {
+	return func(base *catalog.Catalog) ([]catalog.Change, error) {
+		changes, err := edit(base)
+		for _, c := range changes {
+			var a schemas.Audience
+			if err != nil || c.Kind != catalog.Audience || c.IsNone() || json.Unmarshal(c.After, &a) != nil || !a.Snapshot {
+				continue
+			}
+			if before := base.Audiences[a.Name]; before != nil && before.Snapshot && before.Where == a.Where {
+				continue // It is not taken again.
+			}
+			if _, err := p.Reach(ctx, reach.Query{Where: a.Where}); errors.Is(err, segment.ErrDropped) {
+				return nil, fmt.Errorf("audience %s: %w", a.Name, err)
+			}
 		}
-		if !k.Leads() {
-			continue
-		}
-		now := time.Now()
-		_, _, err := k.Definitions.Change(ctx, "expiry", catalog.Expire(now))
-		if err == nil {
-			err = k.announceAudiences(ctx)
-		}
-		if err == nil && now.Sub(swept) >= interval {
-			swept, err = now, k.sweep(ctx, now)
-		}
-		if err != nil {
-			return err
-		}
+		return changes, err
 	}
-}
-
-func (k *Keeper) sweep(ctx context.Context, now time.Time) error {
-	c, sweep := k.Cluster, schemas.Sweep{UploadsBefore: uploadAt(now.Add(-2 * uploadLife))}
-	if k.Idle > 0 {
-		sweep.IdleBefore = now.Add(-k.Idle).UnixMicro()
-	}
-	if k.DropAfter > 0 {
-		sweep.DropBefore = Horizon(now.Add(-k.DropAfter), k.Definitions.Current().Plan().Rollups)
-	}
-	// A unit whose record is still on its way is not idle.
-	if err := k.drain(ctx, c.Intake, c.Inputs()...); err != nil {
-		return err
-	}
-	return c.Send(ctx, c.Controls(c.Batches, schemas.Control{Sweep: &sweep, HandOff: sweep.DropBefore != 0})...)
 }

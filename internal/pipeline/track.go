@@ -26,9 +26,8 @@ type Tracking struct {
 	Body []byte
 	// FromApp says that the sender's clock may be wrong, and that its aliases are only claims.
 	FromApp bool
-	// Admit is as for Ingest, and Link stores the aliases.
+	// Admit is as for Ingest.
 	Admit func(*schemas.Record) error
-	Link  func(context.Context, ...links.Link) error
 }
 
 // Track is Ingest for Segment's messages.
@@ -36,7 +35,7 @@ func (p *Pipeline) Track(ctx context.Context, call Tracking) (*Receipt, error) {
 	d := p.newDelivery(call.Admit)
 	aliases, err := p.translate(&d, &call)
 	if err == nil && len(aliases) > 0 {
-		err = call.Link(ctx, aliases...) // These go first, being harmless to repeat.
+		err = p.Links.Link(ctx, aliases...) // These go first, being harmless to repeat.
 	}
 	if err != nil {
 		return nil, err

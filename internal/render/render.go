@@ -34,6 +34,22 @@ var english = message.NewPrinter(language.English)
 // Count returns a whole number with its thousands set apart.
 func Count[T int | int64](n T) string { return english.Sprintf("%d", n) }
 
+// Counted returns a number of things, as in "1 row" and "1,200 rows".
+func Counted[T int | int64](n T, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return Count(n) + " " + noun
+}
+
+// ShellWord quotes a word that a shell would split or expand.
+func ShellWord(word string) string {
+	if word == "" || strings.ContainsAny(word, " \t\n'\"\\$`&|;<>()[]{}*?!#~") {
+		return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+	}
+	return word
+}
+
 // Number gives four significant digits, and more only to finish a whole number.
 func Number(x float64) string {
 	size := math.Abs(x)

@@ -9,7 +9,6 @@ import (
 	"github.com/splitfold/splitfold/internal/api"
 	"github.com/splitfold/splitfold/internal/console"
 	"github.com/splitfold/splitfold/internal/console/session"
-	"github.com/splitfold/splitfold/internal/keys"
 	"github.com/splitfold/splitfold/internal/overview"
 )
 
@@ -22,7 +21,7 @@ func (s *server) assembleConsole(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s.sessions = session.NewKeeper(secret, s.bucket, keys.NewRing(s.config.AdminKey, s.pipeline.Definitions.Journal))
+	s.sessions = session.NewKeeper(secret, s.bucket, s.keys)
 	// A key that is given is given to every server, and must be retired by giving another.
 	var generated string
 	if s.ownKey {
@@ -37,7 +36,7 @@ func (s *server) assembleConsole(ctx context.Context) error {
 
 // withConsole returns the handler of the API, and of the console in a process that has one.
 func (s *server) withConsole(routes *api.API) http.Handler {
-	if routes.Overview, routes.Sessions = s.overview, s.sessions; s.sessions == nil {
+	if s.sessions == nil {
 		return routes.Handler()
 	}
 	pages := &console.Console{

@@ -9,10 +9,10 @@ import (
 	"github.com/splitfold/splitfold/internal/telemetry"
 )
 
-// assembleMonitor comes after all that it measures.
+// assembleMonitor comes after all that it measures, and before any service starts.
 func (s *server) assembleMonitor() {
 	m := telemetry.New(s.name(), s.config.Roles)
-	s.memory, s.services.failures = &budget.Budget{Limit: s.config.RequestMemory}, m.Failures
+	s.memory, s.services = &budget.Budget{Limit: s.config.RequestMemory}, newSupervisor(s.log, m.Failures)
 	s.monitor = &monitor{log: s.log, metrics: m, survey: s.pipeline.Survey}
 	s.cluster.Observer, s.cluster.AcceptLoss = s.monitor, s.config.AcceptLoss
 	s.monitor.export(s.cluster)

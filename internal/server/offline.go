@@ -125,9 +125,8 @@ const failingFor = 30 * time.Second
 // catchUp runs the pipeline until it has done all that Kafka held, and stops it from front to
 // back. It returns the sources that it read.
 func (s *server) catchUp(ctx context.Context, sinks bool) (live []sources.Status, err error) {
-	s.services = supervisor{log: s.log, unwell: map[string]time.Time{}}
 	s.assembleMonitor()
-	c, front := s.cluster, &supervisor{log: s.log, unwell: map[string]time.Time{}, failures: s.services.failures}
+	c, front := s.cluster, newSupervisor(s.log, s.services.failures)
 	ctx, giveUp := context.WithCancelCause(ctx)
 	watched := make(chan struct{})
 	go func() {

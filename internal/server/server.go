@@ -9,38 +9,25 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"path/filepath"
 	"runtime/debug"
 	"sync/atomic"
 	"time"
 
 	"github.com/splitfold/splitfold/internal/analytics"
-	"github.com/splitfold/splitfold/internal/api"
 	"github.com/splitfold/splitfold/internal/bucket"
 	"github.com/splitfold/splitfold/internal/budget"
 	"github.com/splitfold/splitfold/internal/certs"
 	"github.com/splitfold/splitfold/internal/console/session"
 	"github.com/splitfold/splitfold/internal/datadir"
-	"github.com/splitfold/splitfold/internal/datasource"
-	"github.com/splitfold/splitfold/internal/deadletters"
 	"github.com/splitfold/splitfold/internal/imports"
 	"github.com/splitfold/splitfold/internal/keys"
 	"github.com/splitfold/splitfold/internal/overview"
 	"github.com/splitfold/splitfold/internal/peers"
 	"github.com/splitfold/splitfold/internal/pipeline"
-	"github.com/splitfold/splitfold/internal/segment"
 	"github.com/splitfold/splitfold/internal/serving"
-	"github.com/splitfold/splitfold/internal/shard"
-	"github.com/splitfold/splitfold/internal/shards"
-	"github.com/splitfold/splitfold/internal/watch"
 	"github.com/splitfold/splitfold/internal/webhook"
-	"github.com/splitfold/splitfold/processors/assignments"
-	"github.com/splitfold/splitfold/processors/conversion"
-	"github.com/splitfold/splitfold/processors/definitions"
 	"github.com/splitfold/splitfold/processors/fold"
 	"github.com/splitfold/splitfold/processors/gather"
-	"github.com/splitfold/splitfold/processors/intake"
-	"github.com/splitfold/splitfold/schemas"
 	"github.com/splitfold/splitfold/topics"
 	"github.com/splitfold/splitfold/topics/embedded"
 )
@@ -80,13 +67,13 @@ type server struct {
 	pipeline     *pipeline.Pipeline
 	serving      *serving.Service
 	webhooks     *webhook.Sender
-	links        *conversion.Store
+	keys         *keys.Ring
 	imports      *imports.List
 	overview     *overview.Service
 	sessions     *session.Keeper
 	ownKey       bool
 	destinations destinations
-	services     supervisor
+	services     *supervisor
 	// served says that every route has worked.
 	served      atomic.Bool
 	certificate *certs.Pair
@@ -104,7 +91,7 @@ func Run(ctx context.Context, config Config, log *slog.Logger, ready func(Runnin
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(gcPercent)
 	}
-	s := &server{config: config, log: log, services: supervisor{unwell: map[string]time.Time{}}}
+	s := &server{config: config, log: log}
 	if s.dir, err = datadir.Lock(config.Data); err != nil {
 		return err
 	}
@@ -115,7 +102,6 @@ func Run(ctx context.Context, config Config, log *slog.Logger, ready func(Runnin
 		}
 	}
 	s.log = log.With("process", s.name())
-	s.services.log = s.log
 	if err := s.loadCertificate(); err != nil {
 		return err
 	}
@@ -201,57 +187,6 @@ func (s *server) attach(ctx context.Context) (err error) {
 	return s.assemble(ctx)
 }
 
-// assemble builds the parts that the API and the services share.
-func (s *server) assemble(ctx context.Context) (err error) {
-	if s.node, err = s.newNode(ctx); err != nil {
-		return err
-	}
-	fetched := &segment.Cache{Limit: s.config.OnDemandCache}
-	s.fold = fold.New(fold.Config{
-		OnDemand: shard.OnDemand{After: s.config.OnDemandAfter[schemas.Event.String()], Cache: fetched},
-		Cluster:  s.cluster, Bucket: s.bucket, Log: s.log, Seed: s.installation.seed(),
-		HandOffBytes: s.config.HandOffBytes, HandOffAge: s.config.HandOffAge, Standby: s.config.Standby,
-	})
-	owners := s.ownersOf(s.cluster.Fold, "shard", s.fold.Holds)
-	s.pipeline = &pipeline.Pipeline{Cluster: s.cluster, Definitions: definitions.NewStore(s.cluster, s.log), Shards: shards.New(s.fold, owners), Scratch: s.dir.Path}
-	if err := s.assembleSources(); err != nil {
-		return err
-	}
-	s.gather = &gather.Gather{Cluster: s.cluster, Log: s.log, Dir: filepath.Join(s.installation.cache(s.dir.Join("cache")), "gather")}
-	s.analytics = s.newAnalytics(owners)
-	s.analytics.Imported.OnDemand = datasource.OnDemand{After: s.config.OnDemandAfter, Cache: fetched}
-	s.imports = s.newImports()
-	secret, err := sharedSecret(ctx, s.bucket, "webhook.secret")
-	if err != nil {
-		return err
-	}
-	s.webhooks = webhook.NewSender(secret, s.config.WebhookAllow)
-	if secret, err = sharedSecret(ctx, s.bucket, "links.secret"); err != nil {
-		return err
-	}
-	s.links = conversion.NewStore(s.cluster, secret)
-	s.pipeline.Links = s.links
-	secret, err = sharedSecret(ctx, s.bucket, "token.secret")
-	if err != nil {
-		return err
-	}
-	proposer, err := assignments.NewProposer(assignments.NewView(s.cluster, s.log))
-	if err != nil {
-		return err
-	}
-	outbox, err := serving.NewOutbox(s.cluster, s.log, serving.OutboxBytes)
-	if err != nil {
-		proposer.Close()
-		return err
-	}
-	s.serving = serving.New(serving.Config{
-		Cluster: s.cluster, Journal: s.pipeline.Definitions.Journal, Proposer: proposer, Secret: secret, Patience: s.config.AssignTimeout,
-		Outbox: outbox, Profiles: s.pipeline.Shards,
-	})
-	s.pipeline.Unassign = proposer.Erase
-	return s.assembleConsole(ctx)
-}
-
 // detach ends the connections to Kafka.
 func (s *server) detach() {
 	if s.serving != nil {
@@ -273,65 +208,8 @@ func (s *server) disconnect() {
 	}
 }
 
-// startServices goes against the flow of records, so that a stop goes with it.
-func (s *server) startServices(ctx context.Context) {
-	config, cluster, log := &s.config, s.cluster, s.log
-	start := func(role, name string, run func(context.Context) error) {
-		if role == "" || config.has(role) {
-			s.services.start(ctx, name, run)
-		}
-	}
-	if s.broker != nil {
-		start("", "trimming", func(ctx context.Context) error { return s.broker.Trim(ctx, cluster) })
-	}
-	start("", "monitoring", s.monitor.run)
-	start("", "the view of definitions", s.pipeline.Definitions.Run)
-	start(RoleAPI, "definitions", func(ctx context.Context) error { return definitions.Run(ctx, cluster, log) })
-	s.startSinks(ctx)
-	start(RoleFold, "gather", s.gather.Run)
-	start(RoleAPI, "datasources", func(ctx context.Context) error {
-		s.analytics.Imported.Maintain(ctx, log)
-		return nil
-	})
-	start(RoleAPI, "the overview", s.overview.Run)
-	if config.has(RoleAPI) {
-		s.services.startAside(ctx, "dropping imported rows", s.dropImported)
-		s.services.startAside(ctx, "forgetting assignments", s.forgetAssignments)
-	}
-	start(RoleAPI, "imports", s.recoverImports)
-	if config.Standby {
-		s.services.startAside(ctx, "standby", s.fold.Standby)
-	}
-	start(RoleFold, "fold", s.fold.Run)
-	start(RoleFold, "announcing plans", s.pipeline.Announce)
-	watcher := &watch.Watcher{
-		Pipeline: s.pipeline, Journal: s.pipeline.Definitions.Journal, Webhooks: s.webhooks, Log: log, Interval: config.WatchInterval,
-		Leads: func() bool { return s.fold.Holds(0) && s.pipeline.Definitions.Loaded() },
-	}
-	if config.has(RoleFold) {
-		s.services.startAside(ctx, "watching experiments", watcher.Run)
-		s.services.startAside(ctx, "webhooks", watcher.Notify)
-	}
-	start(RoleFold, "expiry", (&pipeline.Keeper{Pipeline: s.pipeline, Idle: config.ProfileIdle, DropAfter: config.DropAfter[schemas.Event.String()], Leads: watcher.Leads}).Run)
-	start(RoleAssignments, "assignments", func(ctx context.Context) error { return assignments.Run(ctx, cluster, log) })
-	start(RoleAPI, "the view of assignments", s.serving.Proposer.Run)
-	start(RoleAPI, "probing assignments", s.serving.Proposer.Probe)
-	start(RoleAPI, "the id conversion table", s.links.Run)
-	start(RoleIntake, "sources", s.pipeline.Sources.Run)
-	start(RoleIntake, "intake", func(ctx context.Context) error { return intake.Run(ctx, cluster, log) })
-}
-
 func (s *server) serve(ctx context.Context, ready func(Running)) error {
-	routes := &api.API{
-		Pipeline: s.pipeline, Keys: keys.NewRing(s.config.AdminKey, s.pipeline.Definitions.Journal),
-		Serving: s.serving, Webhooks: s.webhooks, Identity: keys.Identity{Secret: []byte(s.config.IdentitySecret)}, Stopping: ctx.Done(),
-		Links: s.links, Analytics: s.analytics, Log: s.log, Ready: s.readiness, ProbesOnly: !s.config.has(RoleAPI),
-	}
-	routes.DeadLetters = deadletters.New(s.cluster, s.pipeline.Sources, s.pipeline.Redeliver)
-	routes.Imports = s.imports
-	routes.Degraded, routes.Metrics, routes.Memory = s.ready, s.monitor.metrics, s.memory
-	routes.MaxRequests, routes.Rates.Default = s.config.MaxRequests, s.config.KeyRate
-	s.web.handle(s.node.Ahead(s.withConsole(routes)))
+	s.web.handle(s.node.Ahead(s.withConsole(s.newAPI(ctx.Done()))))
 	running := Running{URL: s.web.url, AdminKey: s.config.AdminKey, Data: s.dir.Path}
 	if s.broker != nil {
 		running.Kafka = s.broker.Address

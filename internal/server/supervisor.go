@@ -42,6 +42,10 @@ type service struct {
 	done   <-chan error
 }
 
+func newSupervisor(log *slog.Logger, failures *prometheus.CounterVec) *supervisor {
+	return &supervisor{log: log, failures: failures, unwell: map[string]time.Time{}}
+}
+
 // start runs a service until stop.
 func (s *supervisor) start(ctx context.Context, name string, run func(context.Context) error) {
 	s.launch(ctx, name, true, run)
