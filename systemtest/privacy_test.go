@@ -93,6 +93,21 @@ func TestErasure(t *testing.T) {
 	})
 }
 
+func TestAnErasureReachesAsFarAheadInEveryShard(t *testing.T) {
+	t.Parallel()
+	s := newInstallation(t, nil)
+	s.start()
+	ahead := func(hours time.Duration) int64 { return time.Now().Add(hours * time.Hour).Unix() }
+	s.post(schemas.Event, fmt.Sprintf(`{"user_id":"ada","event":"e","time":%d}`, ahead(2)))
+	s.run("erase", "ada")
+	for device := range 4 * shards {
+		s.post(schemas.Event, fmt.Sprintf(`{"user_id":"ada","anonymous_id":"device-%d","event":"e","time":%d}`, device, ahead(1)))
+	}
+	s.post(schemas.Event, fmt.Sprintf(`{"user_id":"ada","anonymous_id":"later","event":"e","time":%d}`, ahead(3)))
+	s.wantEvents(1)
+	wantEqual(t, "anonymous ids", s.status().Stored.AnonymousIDs, 1)
+}
+
 func TestErasureEndsAssignmentsAndTokens(t *testing.T) {
 	onEachBroker(t, func(t *testing.T, s *installation) {
 		s.start(slowKafka...)

@@ -114,10 +114,15 @@ func (p *Pipeline) Erase(ctx context.Context, actor, user string) error {
 		return err
 	}
 	// A record that was acknowledged may be dated ahead, so it must be there to be found.
-	if err := p.drain(ctx, c.Intake, c.Inputs()...); err != nil {
+	// The shards of the user's anonymous ids do not hold it, and must refuse just as much.
+	if err := p.settle(ctx); err != nil {
 		return err
 	}
-	if err := c.Send(ctx, c.Controls(c.Batches, schemas.Control{Erase: &schemas.Erasure{UserID: user, Through: now}})...); err != nil {
+	through, err := p.Shards.Latest(ctx, user, now)
+	if err != nil {
+		return err
+	}
+	if err := c.Send(ctx, c.Controls(c.Batches, schemas.Control{Erase: &schemas.Erasure{UserID: user, Through: through}})...); err != nil {
 		return err
 	}
 	if err := errors.Join(p.Links.Erase(ctx, user, now), p.Unassign(ctx, user)); err != nil {

@@ -105,9 +105,13 @@ func (s *Store) gone(user []byte) bool {
 
 // refuses reports whether a row is from before its user's erasure, or of an undone import.
 // The time of an imported row may be the import's own, so an import brings nobody back.
+// Only the user's own shard knows of a return, so every shard refuses the alias of such a row.
 func (s *Store) refuses(b *schemas.Batch, i int) bool {
-	g, erased := s.graveOf(b.UserIDs.At(i))
-	return s.yard.undid(b.Imports.At(i)) || erased && (b.Times[i] <= g.through || (len(b.Imports.At(i)) > 0 && s.gone(b.UserIDs.At(i))))
+	user, id := b.UserIDs.At(i), b.Imports.At(i)
+	if g, erased := s.graveOf(user); erased && (b.Times[i] <= g.through || len(id) > 0 && (b.Filings[i] == schemas.Alias || s.gone(user))) {
+		return true
+	}
+	return s.yard.undid(id)
 }
 
 // admitted leaves out the rows that the shard refuses, and an erased user's repeated

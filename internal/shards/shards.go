@@ -175,3 +175,32 @@ func (a *All) Audiences(ctx context.Context) (map[string]bool, error) {
 	found, err := listing.ask(ctx, a, new(nothing))
 	return found.Set, err
 }
+
+// since asks about a user's rows after a time.
+type since struct {
+	UserID string
+	Time   int64
+}
+
+var dating = survey[since, int64]{
+	name: "latest", rows: func(*since) bool { return true },
+	step: func(q *since, _ context.Context, snapshot *shard.Snapshot) (*int64, error) {
+		latest := q.Time
+		ordinal, known := snapshot.Find(schemas.UserUnit, q.UserID)
+		for b := range snapshot.Each(q.Time, schemas.Latest) {
+			for row, end := b.Between(q.Time, schemas.Latest); known && b.Filing == schemas.ByUser && row < end; row++ {
+				if b.Units[row] == ordinal && !b.Hides(row) {
+					latest = max(latest, b.Times[row])
+				}
+			}
+		}
+		return &latest, nil
+	},
+	merge: func(latest, other *int64) { *latest = max(*latest, *other) },
+}
+
+// Latest returns the time of a user's last event or exposure, or now if none is dated ahead of it.
+func (a *All) Latest(ctx context.Context, user string, now int64) (int64, error) {
+	latest, err := dating.ask(ctx, a, &since{user, now})
+	return *latest, err
+}
