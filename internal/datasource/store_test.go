@@ -90,6 +90,15 @@ func files(t *testing.T, dir string) []string {
 	return paths
 }
 
+func TestABadNameIsRefused(t *testing.T) {
+	s := datasource.NewStore(bucket.Folder(t.TempDir()))
+	_, put := s.Put(t.Context(), "a/b", bucket.Bytes(nil))
+	_, commit := s.Commit(t.Context(), "a/b", new(datasource.Commit))
+	if _, err := s.Describe(t.Context(), "a/b"); !errors.Is(put, datasource.ErrInvalid) || !errors.Is(commit, datasource.ErrInvalid) || !errors.Is(err, datasource.ErrNotFound) {
+		t.Errorf("Put: %v; Commit: %v; Describe: %v", put, commit, err)
+	}
+}
+
 func TestAReplacementIsAtomicAndWaitsForReaders(t *testing.T) {
 	dir, ctx := t.TempDir(), t.Context()
 	s, other := datasource.NewStore(bucket.Folder(dir)), datasource.NewStore(bucket.Folder(dir))

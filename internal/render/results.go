@@ -1,7 +1,6 @@
 package render
 
 import (
-	"cmp"
 	"fmt"
 	"io"
 	"slices"
@@ -143,7 +142,11 @@ func notes(out io.Writer, v readout.VariantResult) {
 // Plan writes what an experiment needs.
 func Plan(out io.Writer, p *readout.Plan) {
 	fmt.Fprintf(out, "%s: to find a lift of %s with a chance of %s\n\n", Text(p.Experiment), percent(p.Lift), percent(p.Power))
-	fmt.Fprintf(out, "  It has %s units. New ones a day, judging by %s: %s\n\n", Count(p.Units), p.Basis, cmp.Or(p.Reason, optional(p.UnitsPerDay, Number)))
+	pace := fmt.Sprintf("Judging by %s, it gets %s new ones a day.", p.Basis, optional(p.UnitsPerDay, Number))
+	if p.Reason != "" {
+		pace = fmt.Sprintf("Its pace cannot be told from %s: %s.", p.Basis, p.Reason)
+	}
+	fmt.Fprintf(out, "  It has %s. %s\n\n", Counted(p.Units, "unit"), pace)
 	whole := func(x float64) string { return english.Sprintf("%.0f", x) }
 	need := func(n readout.Need) string { return whole(n.Units) + " units, days to go: " + optional(n.Days, whole) }
 	rows := [][]string{{"METRIC", "MEAN", "VARIANCE", "ONE LOOK AT THE END", "SEQUENTIAL", ""}}
