@@ -131,13 +131,21 @@ func TestDocsNameRealCommandsAndFlags(t *testing.T) {
 	}
 	serve, _, err := program.Find([]string{"serve"})
 	check(t, err)
-	variables := []string{"URL", "KEY", "ADMIN_KEY", "TEST_SEED", "SCREENSHOTS"}
 	serve.Flags().VisitAll(func(f *pflag.Flag) {
-		if variables = append(variables, strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))); !mentioned[f.Name] {
+		if !mentioned[f.Name] {
 			t.Errorf("no page has the flag --%s of serve", f.Name)
 		}
 	})
-	for name, page := range pages {
+}
+
+func TestDocsNameRealVariables(t *testing.T) {
+	serve, _, err := cli.Root().Find([]string{"serve"})
+	check(t, err)
+	variables := []string{"URL", "KEY", "ADMIN_KEY", "TEST_SEED", "SCREENSHOTS"}
+	serve.Flags().VisitAll(func(f *pflag.Flag) {
+		variables = append(variables, strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_")))
+	})
+	for name, page := range readManual(t) {
 		for _, variable := range regexp.MustCompile(`SPLITFOLD_([A-Z_]+)`).FindAllStringSubmatch(page.Text, -1) {
 			if !slices.Contains(variables, variable[1]) {
 				t.Errorf("%s: nothing reads %s", name, variable[0])

@@ -32,7 +32,7 @@ func TestDocsExamplesRun(t *testing.T) {
 	}
 	for name, page := range pages {
 		blocks := runnable(t, page)
-		if len(blocks) == 0 || name == "docs/performance.md" {
+		if len(blocks) == 0 || name == "docs/performance.md" { // Its commands are benchmarks.
 			continue
 		}
 		t.Run(filepath.Base(name), func(t *testing.T) {
@@ -98,7 +98,7 @@ func newNewcomer(t *testing.T, blocks []manual.Block) *newcomer {
 		r.Prefix = fmt.Sprint("test-", prefixes.Add(1))
 		r.places = append(r.places, "kafka:9092", apacheKafka.Address, "kafka-1:9092,kafka-2:9092", apacheKafka.Address)
 	}
-	env := []string{"PATH=" + os.Getenv("PATH"), "HOME=" + r.Dir, "SPLITFOLD_DATA=" + r.Data, "SPLITFOLD_PREFIX=" + r.Prefix}
+	env := []string{"PATH=" + os.Getenv("PATH"), "HOME=" + r.Dir, "SPLITFOLD_DATA=" + r.Data, "SPLITFOLD_PREFIX=" + r.Prefix, fmt.Sprint("SPLITFOLD_SHARDS=", shards)}
 	if needs(`s3://`) {
 		s3, prefix := needS3(t)
 		r.s3, r.places = "s3://"+harness.S3Bucket+"/"+prefix, append(r.places, "https://s3.example.com:9000", "http://"+s3.Address)

@@ -97,7 +97,7 @@ func TestAnErasureReachesAsFarAheadInEveryShard(t *testing.T) {
 	t.Parallel()
 	s := newInstallation(t, nil)
 	s.start()
-	ahead := func(hours time.Duration) int64 { return time.Now().Add(hours * time.Hour).Unix() }
+	ahead := func(hours int64) int64 { return time.Now().Unix() + hours*3600 }
 	s.post(schemas.Event, fmt.Sprintf(`{"user_id":"ada","event":"e","time":%d}`, ahead(2)))
 	s.run("erase", "ada")
 	for device := range 4 * shards {

@@ -105,39 +105,42 @@ func TestViewsAgreeWithTheRows(t *testing.T) {
 		`filter=["amount","at least","90"]&filter=["amount","at most","700"]`: func(s sale) bool { return s.amount >= 90 && s.amount <= 700 },
 	} {
 		t.Run(address, func(t *testing.T) {
-			r := run(t, ask, address+"&split=country&measure=sum:amount&measure=count&rows=7&grain=1d")
-			total, sums, daily := make([]float64, 2), map[string]float64{}, map[string]float64{}
-			for _, s := range rows {
-				if keeps(s) {
-					total[0], total[1] = total[0]+float64(s.amount), total[1]+1
-					sums[s.country] += float64(s.amount)
-					daily[fmt.Sprint(s.country, s.at.Day())] += float64(s.amount)
-				}
-			}
-			if !slices.Equal(r.Total.Numbers, total) {
-				t.Errorf("the total is %v, want %v", r.Total.Numbers, total)
-			}
-			top := slices.SortedFunc(maps.Keys(sums), func(a, b string) int { return cmp.Compare(sums[b], sums[a]) })
-			if len(r.Groups) != min(7, len(top)) || r.More != (len(top) > 7) || len(r.Series) != min(explore.MaxSeries, len(top)) {
-				t.Fatalf("%d groups, more: %v, and %d series, of %d countries", len(r.Groups), r.More, len(r.Series), len(top))
-			}
-			for i, group := range r.Groups {
-				if countryOf(group.Values) != top[i] || group.Numbers[0] != sums[top[i]] {
-					t.Errorf("group %d is %q with %v, want %q with %v", i, countryOf(group.Values), group.Numbers[0], top[i], sums[top[i]])
-				}
-			}
-			for i, series := range r.Series {
-				drawn := 0.0
-				for _, step := range series.Steps {
-					if drawn += step.Numbers[0]; step.Numbers[0] != daily[fmt.Sprint(top[i], step.Time.Day())] {
-						t.Errorf("%q on %v has %v", top[i], step.Time, step.Numbers[0])
-					}
-				}
-				if drawn != sums[top[i]] {
-					t.Errorf("the steps of %q add up to %v, want %v", top[i], drawn, sums[top[i]])
-				}
-			}
+			kept := slices.DeleteFunc(slices.Clone(rows), func(s sale) bool { return !keeps(s) })
+			wantByCountry(t, run(t, ask, address+"&split=country&measure=sum:amount&measure=count&rows=7&grain=1d"), kept)
 		})
+	}
+}
+
+// wantByCountry checks the sum and the count of some rows, in the top seven countries and by day.
+func wantByCountry(t *testing.T, r *explore.Result, rows []sale) {
+	total, sums, daily := make([]float64, 2), map[string]float64{}, map[string]float64{}
+	for _, s := range rows {
+		total[0], total[1] = total[0]+float64(s.amount), total[1]+1
+		sums[s.country] += float64(s.amount)
+		daily[fmt.Sprint(s.country, s.at.Day())] += float64(s.amount)
+	}
+	if !slices.Equal(r.Total.Numbers, total) {
+		t.Errorf("the total is %v, want %v", r.Total.Numbers, total)
+	}
+	top := slices.SortedFunc(maps.Keys(sums), func(a, b string) int { return cmp.Compare(sums[b], sums[a]) })
+	if len(r.Groups) != min(7, len(top)) || r.More != (len(top) > 7) || len(r.Series) != min(explore.MaxSeries, len(top)) {
+		t.Fatalf("%d groups, more: %v, and %d series, of %d countries", len(r.Groups), r.More, len(r.Series), len(top))
+	}
+	for i, group := range r.Groups {
+		if countryOf(group.Values) != top[i] || group.Numbers[0] != sums[top[i]] {
+			t.Errorf("group %d is %q with %v, want %q with %v", i, countryOf(group.Values), group.Numbers[0], top[i], sums[top[i]])
+		}
+	}
+	for i, series := range r.Series {
+		drawn := 0.0
+		for _, step := range series.Steps {
+			if drawn += step.Numbers[0]; step.Numbers[0] != daily[fmt.Sprint(top[i], step.Time.Day())] {
+				t.Errorf("%q on %v has %v", top[i], step.Time, step.Numbers[0])
+			}
+		}
+		if drawn != sums[top[i]] {
+			t.Errorf("the steps of %q add up to %v, want %v", top[i], drawn, sums[top[i]])
+		}
 	}
 }
 
