@@ -67,8 +67,23 @@ func (t *Texts) Append(s []byte) {
 	if len(t.Offsets) == 0 {
 		t.Offsets = append(t.Offsets, 0)
 	}
-	t.Data = append(t.Data, s...)
+	if len(s) > 0 {
+		t.Data = append(t.Data, s...)
+	}
 	t.Offsets = append(t.Offsets, int32(len(t.Data)))
+}
+
+func (t *Texts) appendRange(from *Texts, lo, hi int) {
+	if len(t.Offsets) == 0 {
+		t.Offsets = append(t.Offsets, 0)
+	}
+	by := int32(len(t.Data)) - from.Offsets[lo]
+	t.Data = append(t.Data, from.Data[from.Offsets[lo]:from.Offsets[hi]]...)
+	t.Offsets = append(t.Offsets, from.Offsets[lo+1:hi+1]...)
+	added := t.Offsets[len(t.Offsets)-(hi-lo):]
+	for i := range added {
+		added[i] += by
+	}
 }
 
 // Batch is rows of one shard, by column. It is the value of a record on the
@@ -119,11 +134,18 @@ func (b *Batch) Append(kind Kind, filing Filing, r *Record, from Position) {
 	b.Indexes = append(b.Indexes, from.Index)
 }
 
-// AppendRow adds a copy of row i of another batch.
-func (b *Batch) AppendRow(from *Batch, i int) {
-	var r Record
-	from.Record(i, &r)
-	b.Append(from.Kinds[i], from.Filings[i], &r, from.Position(i))
+// AppendRows adds a copy of the rows lo to hi of another batch, at least one.
+func (b *Batch) AppendRows(from *Batch, lo, hi int) {
+	b.Kinds = append(b.Kinds, from.Kinds[lo:hi]...)
+	b.Filings = append(b.Filings, from.Filings[lo:hi]...)
+	b.Times = append(b.Times, from.Times[lo:hi]...)
+	b.Partitions = append(b.Partitions, from.Partitions[lo:hi]...)
+	b.Offsets = append(b.Offsets, from.Offsets[lo:hi]...)
+	b.Indexes = append(b.Indexes, from.Indexes[lo:hi]...)
+	theirs := from.texts()
+	for i, t := range b.texts() {
+		t.appendRange(theirs[i], lo, hi)
+	}
 }
 
 // Record points r at row i.

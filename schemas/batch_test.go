@@ -52,7 +52,7 @@ func TestBatchRoundTrip(t *testing.T) {
 		clear(data)
 		var copied schemas.Batch
 		for i := range decoded.Len() {
-			copied.AppendRow(decoded, i)
+			copied.AppendRows(decoded, i, i+1)
 		}
 		if !slices.Equal(rowsOf(&copied), rowsOf(&b)) || decoded.Size() != b.Size() {
 			t.Fatalf("seed %d: the rows differ", seed)

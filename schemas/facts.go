@@ -42,3 +42,32 @@ func DecodeSpans(header []byte, rows int) ([]Span, error) {
 	}
 	return spans, nil
 }
+
+// EncodeWithout returns the header that lists the rows of a record of facts which are
+// not among those kept. That is how a batch with a few repeats is passed on as it came.
+func EncodeWithout(kept []int, rows int) (header []byte) {
+	for row := range rows {
+		if len(kept) > 0 && kept[0] == row {
+			kept = kept[1:]
+		} else {
+			header = binary.AppendUvarint(header, uint64(row))
+		}
+	}
+	return header
+}
+
+// DecodeWithout returns those rows, which ascend.
+func DecodeWithout(header []byte, rows int) (without []int, err error) {
+	r := wire.NewReader(header)
+	for least := uint64(0); r.More(); {
+		row := r.Uint()
+		if row < least || row >= uint64(rows) {
+			r.Fail()
+		}
+		without, least = append(without, int(row)), row+1
+	}
+	if err := r.Close(); err != nil {
+		return nil, fmt.Errorf("reading which facts do not count: %w", err)
+	}
+	return without, nil
+}

@@ -75,7 +75,7 @@ func (f *fields) read(b []byte, i int) (int, error) {
 		if it.Value[0] == 'n' {
 			continue
 		}
-		switch string(jsonscan.Unquote(it.Key)) {
+		switch string(it.Name()) {
 		case "id":
 			f.id = it.Value
 		case "user_id":

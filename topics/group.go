@@ -72,8 +72,12 @@ func (c *Cluster) Consume(ctx context.Context, group string, topics []string, ha
 	// Only this ends a join that waits for other members.
 	connected, disconnect := context.WithCancel(context.WithoutCancel(ctx))
 	defer disconnect()
+	var pools []kgo.Pool
+	if group == c.Intake {
+		pools = append(pools, new(recycler))
+	}
 	client, err := c.NewClient(
-		kgo.WithContext(connected),
+		kgo.WithContext(connected), kgo.WithPools(pools...),
 		kgo.ConsumerGroup(group), kgo.ConsumeTopics(topics...), kgo.Balancers(balancer), kgo.InstanceID(c.settings.Instance),
 		kgo.SessionTimeout(c.sessionTimeout()), kgo.HeartbeatInterval(500*time.Millisecond),
 		kgo.DisableAutoCommit(), kgo.BlockRebalanceOnPoll(),

@@ -17,6 +17,8 @@ const (
 	BacklogHeader = "backlog"
 	// SpansHeader holds the schemas.Spans of a record of facts.
 	SpansHeader = "spans"
+	// WithoutHeader lists the rows of a record of facts that do not count, if any.
+	WithoutHeader = "without"
 )
 
 // Flag returns the headers of a record that has only this flag.

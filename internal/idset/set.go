@@ -11,6 +11,7 @@ package idset
 
 import (
 	"math"
+	"runtime"
 	"slices"
 	"time"
 )
@@ -39,12 +40,8 @@ type Set struct {
 	recent []*table
 	frozen []*table
 	runs   []*Run
-}
-
-// New returns a set of the given runs, as of a time of arrival.
-func New(runs []*Run, clock time.Time) (*Set, error) {
-	s := new(Set)
-	return s, s.Adopt(runs, clock)
+	// expected is how many ids the last hand-off took. A table that grows goes straight to that.
+	expected int
 }
 
 // Runs returns the runs that the set holds.
@@ -70,14 +67,16 @@ func (s *Set) Advance(clock time.Time) {
 
 func alive(generation, now int64) bool { return generation > now-generationsKept }
 
-// Touch reads the memory that Add will, so that a loop of calls overlaps the
-// cache misses. Keep the sum alive.
-func (s *Set) Touch(k Key) uint64 {
-	sum := uint64(s.filter.block(k.Hash)[0])
-	if n := len(s.recent); n > 0 {
-		sum += uint64(s.recent[n-1].touch(k))
+// Prefetch reads the memory that adding some keys will, in loops whose cache misses overlap.
+func (s *Set) Prefetch(keys []Key) {
+	var sum uint32
+	for _, k := range keys {
+		sum += s.filter.block(k.Hash)[0]
 	}
-	return sum
+	if n := len(s.recent); n > 0 {
+		sum += s.recent[n-1].touch(keys)
+	}
+	runtime.KeepAlive(sum)
 }
 
 // add is Add for one key.
@@ -134,7 +133,7 @@ func (s *Set) table(generation int64) *table {
 			return t
 		}
 	}
-	t := &table{generation: generation}
+	t := &table{generation: generation, expected: s.expected}
 	s.recent = append(s.recent, t)
 	return t
 }
@@ -142,7 +141,10 @@ func (s *Set) table(generation int64) *table {
 // Freeze sets the recent ids aside for a hand-off. They stay remembered. The
 // hand-off must be installed before the next Freeze.
 func (s *Set) Freeze() *Frozen {
-	s.frozen, s.recent = s.recent, nil
+	s.frozen, s.recent, s.expected = s.recent, nil, 0
+	for _, t := range s.frozen {
+		s.expected = max(s.expected, t.count)
+	}
 	return &Frozen{now: s.now, tables: s.frozen, Runs: slices.Clone(s.runs), filterBlocks: len(s.filter)}
 }
 

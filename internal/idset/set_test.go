@@ -33,7 +33,7 @@ func must[T any](v T, err error) T {
 var epoch = time.Date(2026, 3, 1, 0, 0, 0, 0, time.UTC)
 
 func newKeeper(t *testing.T) *keeper {
-	k := &keeper{Set: must(idset.New(nil, epoch)), t: t, dir: t.TempDir()}
+	k := &keeper{Set: must(adopt(nil, epoch)), t: t, dir: t.TempDir()}
 	t.Cleanup(func() { k.Close() })
 	return k
 }
@@ -71,7 +71,7 @@ func (k *keeper) reload(clock time.Time) {
 	for _, run := range k.runs {
 		runs = append(runs, must(idset.OpenRun(run.Name, run.Generation, must(os.Open(run.Name)))))
 	}
-	k.Set, k.runs = must(idset.New(runs, clock)), runs
+	k.Set, k.runs = must(adopt(runs, clock)), runs
 }
 
 // memory is the plain account of one id.
@@ -166,4 +166,9 @@ func TestADamagedRunIsRefused(t *testing.T) {
 			}
 		}
 	}
+}
+
+func adopt(runs []*idset.Run, clock time.Time) (*idset.Set, error) {
+	s := new(idset.Set)
+	return s, s.Adopt(runs, clock)
 }

@@ -8,9 +8,9 @@ type table struct {
 	generation int64
 	// A key lives at or after the slot that its top bits name. The last keys
 	// run over the end instead of wrapping round.
-	slots []slot
-	shift uint8
-	count int
+	slots           []slot
+	shift           uint8
+	count, expected int
 }
 
 // slot is a Key in twelve bytes, as it is stored in a run.
@@ -22,11 +22,13 @@ func slotOf(k Key) slot     { return slot{uint32(k.Hash), uint32(k.Hash >> 32), 
 func (s slot) hash() uint64 { return uint64(s.high)<<32 | uint64(s.low) }
 func (s slot) key() Key     { return Key{s.hash(), s.unit} }
 
-func (t *table) touch(k Key) uint32 {
-	if t.slots == nil {
-		return 0
+// touch reads each key's slot, and one that an insertion may push it to.
+func (t *table) touch(keys []Key) (sum uint32) {
+	for _, k := range keys {
+		i := int(k.Hash >> t.shift)
+		sum += t.slots[i].low + t.slots[min(i+3, len(t.slots)-1)].low
 	}
-	return t.slots[k.Hash>>t.shift].low
+	return sum
 }
 
 func (t *table) has(k Key) bool {
@@ -60,7 +62,7 @@ func (t *table) grow() {
 	const overrun = 256
 	old, size := *t, 1024
 	if old.slots != nil {
-		size = 4 << (64 - old.shift)
+		size = max(2<<(64-old.shift), 1<<bits.Len(uint(t.expected*3/2)))
 	}
 	t.slots, t.count = make([]slot, size, size+overrun), 0
 	t.shift = uint8(64 - bits.TrailingZeros(uint(size)))

@@ -39,8 +39,27 @@ func (l *List) String(i uint32) string {
 
 // Append adds a copy of s. The caller keeps Data under 4 GiB.
 func (l *List) Append(s []byte) {
-	l.Data = append(Room(l.Data, len(s)), s...)
+	if len(s) > 0 {
+		l.Data = append(Room(l.Data, len(s)), s...)
+	}
 	l.Ends = append(Room(l.Ends, 1), uint32(len(l.Data)))
+}
+
+// Prefetch reads the starts of up to Together strings, counted from 1, in loops whose cache misses overlap.
+func (l *List) Prefetch(numbers []uint32) {
+	if len(l.Data) == 0 {
+		return
+	}
+	var buffer [Together]uint32
+	starts, last := buffer[:len(numbers)], len(l.Data)-1
+	for i, number := range numbers {
+		starts[i] = l.Ends[max(number, 2)-2]
+	}
+	var sum byte
+	for _, start := range starts {
+		sum += l.Data[min(int(start), last)] + l.Data[min(int(start)+15, last)]
+	}
+	runtime.KeepAlive(sum)
 }
 
 // Room returns s with capacity for n more elements. It grows by half, which
@@ -49,8 +68,11 @@ func Room[T any](s []T, n int) []T {
 	if cap(s)-len(s) >= n {
 		return s
 	}
-	return slices.Grow(slices.Clip(s), max(n, len(s)/2))
+	return grow(s, n)
 }
+
+//go:noinline
+func grow[T any](s []T, n int) []T { return slices.Grow(slices.Clip(s), max(n, len(s)/2)) }
 
 // Valid reports whether Ends describes Data.
 func (l *List) Valid() bool {
@@ -79,25 +101,31 @@ type Table struct {
 // Hash returns the hash that Prefetch and AddHashed take.
 func Hash(s []byte) uint32 { return uint32(maphash.Bytes(seed, s)) }
 
+// Together is how many look-ups to prefetch at once. More would push each other out of the cache.
+const Together = 128
+
 // Prefetch reads the memory that looking these hashes up will. A look-up in a
 // large table is three cache misses, one after the other; in these tight loops
 // the misses of many look-ups overlap.
 func (t *Table) Prefetch(hashes []uint32) {
-	var found [256]uint32
-	var sum byte
-	for ; t.slots != nil && len(hashes) > 0; hashes = hashes[min(len(found), len(hashes)):] {
-		some := found[:min(len(found), len(hashes))]
-		for i := range some {
-			some[i] = uint32(t.slots[hashes[i]>>t.shift])
+	if t.slots == nil {
+		return
+	}
+	var found [Together]uint32
+	var sum uint64
+	for hashes := range slices.Chunk(hashes, Together) {
+		for _, hash := range hashes {
+			sum += t.slots[hash>>t.shift]
 		}
-		for i, number := range some {
-			some[i] = t.Ends[max(number, 1)-1]
-		}
-		for _, end := range some {
-			if end > 0 {
-				sum += t.Data[end-1]
+		some, mask := found[:0], uint32(len(t.slots)-1)
+		for _, hash := range hashes {
+			i := hash >> t.shift
+			for t.slots[i] != 0 && uint32(t.slots[i]>>32) != hash {
+				i = (i + 1) & mask
 			}
+			some = append(some, uint32(t.slots[i]))
 		}
+		t.List.Prefetch(some)
 	}
 	runtime.KeepAlive(sum)
 }

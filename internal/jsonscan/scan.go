@@ -125,6 +125,8 @@ type Iter struct {
 	depth   int
 	closer  byte
 	started bool
+	// bare says that Key has no escapes.
+	bare bool
 }
 
 // Open starts on the object or array whose bracket is at b[i].
@@ -137,8 +139,46 @@ func open(b []byte, i, depth int) Iter {
 // Pos is the position past the last value or bracket that was read whole.
 func (it *Iter) Pos() int { return it.pos }
 
+// Name returns the text of Key.
+func (it *Iter) Name() []byte {
+	if it.bare {
+		return it.Key[1 : len(it.Key)-1]
+	}
+	return Unquote(it.Key)
+}
+
 // Next moves to the next value. It must not be called again once it is false.
 func (it *Iter) Next() bool {
+	// Nearly every member is written with no space and no escape, which takes fewer steps.
+	b, i := it.b, it.pos
+	if it.closer != '}' || i+1 >= len(b) {
+		return it.next()
+	}
+	if it.started {
+		if b[i] != ',' {
+			return it.next()
+		}
+		i++
+	}
+	if b[i] != '"' {
+		return it.next()
+	}
+	quote := special(b, i+1)
+	start := quote + len(`":`)
+	if start >= len(b) || b[quote] != '"' || b[quote+1] != ':' || b[start] <= ' ' {
+		return it.next()
+	}
+	it.started, it.bare, it.Key = true, true, b[i:quote+1]
+	if b[start] == '"' {
+		if end := special(b, start+1); end < len(b) && b[end] == '"' {
+			it.Value, it.pos = b[start:end+1], end+1
+			return true
+		}
+	}
+	return it.value(start)
+}
+
+func (it *Iter) next() bool {
 	b := it.b
 	i := Space(b, it.pos)
 	if i < len(b) && b[i] == it.closer {
@@ -161,17 +201,21 @@ func (it *Iter) Next() bool {
 			it.Err = err
 			return false
 		}
-		it.Key = b[i:end]
+		it.Key, it.bare = b[i:end], false
 		if i, it.Err = expect(b, Space(b, end), ':'); it.Err != nil {
 			return false
 		}
 	}
-	end, err := skip(b, i, it.depth)
+	return it.value(i)
+}
+
+func (it *Iter) value(i int) bool {
+	end, err := skip(it.b, i, it.depth)
 	if err != nil {
 		it.Err = err
 		return false
 	}
-	it.Value, it.pos = b[i:end], end
+	it.Value, it.pos = it.b[i:end], end
 	return true
 }
 

@@ -50,11 +50,6 @@ type Owed struct {
 	Windows []byte                `json:"windows"`
 }
 
-// NewFolder resumes from a checkpoint and the snapshot that it was taken with.
-func NewFolder(shardNumber int, checkpoint Checkpoint, snapshot *shard.Snapshot) (*Folder, error) {
-	return new(Primer).Folder(shardNumber, checkpoint, snapshot)
-}
-
 // Primer does ahead what takes long in making a Folder, over the snapshots of a shard that only
 // gains rows. The zero value has seen none.
 type Primer struct {
@@ -80,7 +75,7 @@ func (p *Primer) Prime(snapshot *shard.Snapshot) {
 	p.exposures.resetChanges()
 }
 
-// Folder is NewFolder. It uses the primer up.
+// Folder resumes from a checkpoint and the snapshot that it was taken with. It uses the primer up.
 func (p *Primer) Folder(shardNumber int, checkpoint Checkpoint, snapshot *shard.Snapshot) (*Folder, error) {
 	p.Prime(snapshot)
 	f := &Folder{shard: shardNumber, plan: checkpoint.Plan, exposures: p.exposures, settling: snapshot.Offset, horizon: snapshot.Horizon}

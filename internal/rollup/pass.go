@@ -3,6 +3,8 @@ package rollup
 import (
 	"encoding/binary"
 	"math"
+	"runtime"
+	"slices"
 
 	"github.com/splitfold/splitfold/internal/intern"
 	"github.com/splitfold/splitfold/internal/monoid"
@@ -18,6 +20,9 @@ type pass struct {
 	exposures *exposures
 	state     *state
 	block     *segment.Block
+
+	// These rows wait to be attributed together, so that the cache misses overlap.
+	waiting []candidate
 
 	// One element for each credit: a row, with its window and its arm.
 	rows    []uint32
@@ -37,6 +42,12 @@ type pass struct {
 	key, text             []byte
 }
 
+type candidate struct {
+	window *window
+	// head is the unit's first exposure.
+	row, head uint32
+}
+
 // start finishes the previous block and begins another.
 func (p *pass) start(s *state, b *segment.Block) {
 	p.flush()
@@ -50,12 +61,32 @@ func (p *pass) add(row int, w *window) {
 		p.credit(row, w, 0)
 		return
 	}
-	x, kind, time := p.exposures, p.block.Filing.Unit(), p.block.Times[row]
-	for i := x.head(kind, p.block.Units[row]); i != 0; i = x.entries[i].next {
-		if e := &x.entries[i]; e.time <= time && x.counts(e, kind) {
-			p.credit(row, w, e.arm)
+	if p.waiting = append(p.waiting, candidate{window: w, row: uint32(row)}); len(p.waiting) == intern.Together {
+		p.attribute()
+	}
+}
+
+func (p *pass) attribute() {
+	if len(p.waiting) == 0 {
+		return
+	}
+	x, kind := p.exposures, p.block.Filing.Unit()
+	for i := range p.waiting {
+		p.waiting[i].head = x.head(kind, p.block.Units[p.waiting[i].row])
+	}
+	var touched uint32
+	for _, c := range p.waiting {
+		touched += x.entries[c.head].next
+	}
+	runtime.KeepAlive(touched)
+	for _, c := range p.waiting {
+		for i := c.head; i != 0; i = x.entries[i].next {
+			if e := &x.entries[i]; e.time <= p.block.Times[c.row] && x.counts(e, kind) {
+				p.credit(int(c.row), c.window, e.arm)
+			}
 		}
 	}
+	p.waiting = p.waiting[:0]
 }
 
 func (p *pass) credit(row int, w *window, arm uint32) {
@@ -64,7 +95,7 @@ func (p *pass) credit(row int, w *window, arm uint32) {
 	}
 	p.rows, p.windows, p.arms = append(p.rows, uint32(row)), append(p.windows, w), append(p.arms, arm)
 	if len(p.rows) == segment.FrameRows {
-		p.flush()
+		p.fold()
 	}
 }
 
@@ -98,6 +129,11 @@ func resize[T any](s []T, n int) []T {
 }
 
 func (p *pass) flush() {
+	p.attribute()
+	p.fold()
+}
+
+func (p *pass) fold() {
 	if len(p.rows) > 0 && p.keepSelected() {
 		p.findCells()
 		for i, a := range p.state.aggregates {
@@ -198,6 +234,10 @@ func (p *pass) aggregate(index int, kind monoid.Kind, field string) {
 
 // hash fills p.hashes, with 0 for a missing value.
 func (p *pass) hash(v value.Vector) {
+	if v.Nums == nil && v.Codes != nil && v.Dict.Plain && v.Dict.Len() > len(v.Codes) {
+		p.hashIDs(&v.Dict.List, v.Codes)
+		return
+	}
 	value.Map(v, p.hashes, func(v value.Value) uint64 {
 		if v.Kind == value.Missing {
 			return 0
@@ -205,4 +245,19 @@ func (p *pass) hash(v value.Vector) {
 		p.text = v.AppendText(p.text[:0])
 		return monoid.HashUnique(p.text)
 	})
+}
+
+// hashIDs is hash for a list of ids too long for the cache.
+func (p *pass) hashIDs(ids *intern.List, codes []uint32) {
+	hashes := p.hashes[:0]
+	for codes := range slices.Chunk(codes, intern.Together) {
+		ids.Prefetch(codes)
+		for _, code := range codes {
+			var hash uint64
+			if code != 0 {
+				hash = monoid.HashUnique(ids.At(code - 1))
+			}
+			hashes = append(hashes, hash)
+		}
+	}
 }

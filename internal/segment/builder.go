@@ -1,9 +1,7 @@
 package segment
 
 import (
-	"encoding/binary"
 	"math"
-	"math/bits"
 	"unsafe"
 
 	"github.com/splitfold/splitfold/internal/intern"
@@ -26,8 +24,12 @@ type Builder struct {
 	order    []*columnBuilder
 	position int
 	scratch  []byte
+	// size is what the block has grown by since a row was last appended.
 	size     int
 	snapshot *Block
+	// total is about how many bytes all rows take.
+	total    int
+	expected Extent
 }
 
 // NewBuilder returns an empty block.
@@ -50,23 +52,31 @@ func (b *Builder) Append(unit uint32, r *schemas.Record) int {
 	if block.Filing == schemas.ByUser {
 		other = r.AnonymousID
 	}
-	for i, text := range [fixedColumns][]byte{variantColumn: r.Variant, otherIDColumn: other, importColumn: r.Import} {
-		if len(text) > 0 {
-			b.size += b.fixed[i].addEntry(row, text)
-		}
-	}
+	b.addFixed(row, variantColumn, r.Variant)
+	b.addFixed(row, otherIDColumn, other)
+	b.addFixed(row, importColumn, r.Import)
 	var raw []byte
 	if len(r.Properties) > 0 && !b.addObject(row, nil, r.Properties) {
 		raw = r.Properties
 	}
 	block.texts[idText].Append(r.ID)
 	block.texts[rawText].Append(raw)
-	return b.size + len(raw)
+	b.size += len(raw)
+	return b.grown()
+}
+
+func (b *Builder) addFixed(row uint32, column int, text []byte) {
+	if len(text) > 0 {
+		b.size += b.fixed[column].addEntry(row, text)
+	}
 }
 
 func (b *Builder) startRow(time int64) uint32 {
 	block := &b.block
-	b.snapshot, b.position, b.size = nil, 0, rowCost
+	if b.Len() == trialRows {
+		b.reserve()
+	}
+	b.snapshot, b.position, b.size = nil, 0, b.size+rowCost
 	block.Sorted = block.Sorted && time >= block.MaxTime
 	block.MinTime, block.MaxTime = min(block.MinTime, time), max(block.MaxTime, time)
 	block.Times = push(block.Times, time)
@@ -82,7 +92,12 @@ func (b *Builder) AppendValues(time int64, names []string, values []value.Value)
 			b.addValue(row, c, values[i])
 		}
 	}
-	return b.size
+	return b.grown()
+}
+
+func (b *Builder) grown() (size int) {
+	size, b.size, b.total = b.size, 0, b.total+b.size
+	return size
 }
 
 func (b *Builder) addValue(row uint32, c *columnBuilder, v value.Value) {
@@ -103,7 +118,7 @@ func push[T any](s []T, v T) []T { return append(intern.Room(s, 1), v) }
 func (b *Builder) addObject(row uint32, prefix, object []byte) (flat bool) {
 	flat = true
 	for it := jsonscan.Open(object, 0); it.Next(); {
-		name := jsonscan.Unquote(it.Key)
+		name := it.Name()
 		if prefix != nil {
 			name = append(prefix, name...)
 		}
@@ -155,89 +170,15 @@ func (b *Builder) Snapshot() *Block {
 		block := b.block
 		block.properties = make(map[string]*column, len(b.properties))
 		for name, c := range b.properties {
+			b.size += c.settle()
 			block.properties[name] = new(c.snapshot())
 		}
 		for i := range b.fixed {
+			b.size += b.fixed[i].settle()
 			block.fixed[i] = b.fixed[i].snapshot()
 			block.fixed[i].dict.Plain = true
 		}
 		b.snapshot = &block
 	}
 	return b.snapshot
-}
-
-type columnBuilder struct {
-	name    string
-	rows    uint32 // one past the last row that has a value
-	numbers part[float64]
-	codes   part[uint32]
-	dict    intern.Table
-	kinds   uint8
-	recent  *[1 << recentBits]recalled
-}
-
-// recalled is a short string's code. Most properties repeat a few such strings,
-// which are thus found without being unquoted, hashed or compared.
-type recalled struct {
-	spelling [2]uint64
-	code     uint32
-}
-
-const recentBits = 6
-
-// recall returns the slot for a JSON value, or nil if it is not a short string
-// or the column is still small.
-func (c *columnBuilder) recall(raw []byte) (*recalled, [2]uint64) {
-	var padded [16]byte
-	if raw[0] != '"' || len(raw) > len(padded) || c.codes.present < 1<<recentBits {
-		return nil, [2]uint64{}
-	}
-	if c.recent == nil {
-		c.recent = new([1 << recentBits]recalled)
-	}
-	copy(padded[:], raw)
-	spelling := [2]uint64{binary.LittleEndian.Uint64(padded[:]), binary.LittleEndian.Uint64(padded[8:])}
-	return &c.recent[(spelling[0]+bits.RotateLeft64(spelling[1], 29))*0x9e3779b97f4a7c15>>(64-recentBits)], spelling
-}
-
-func (c *columnBuilder) addEntry(row uint32, entry []byte) (size int) {
-	before := c.dict.Len()
-	c.codes.add(row, c.dict.Add(entry)+1, 0)
-	if c.dict.Len() > before {
-		return rowCost + len(entry)
-	}
-	return 4
-}
-
-func (c *columnBuilder) snapshot() column {
-	return column{
-		numberRows: c.numbers.rows, floats: c.numbers.values,
-		codeRows: c.codes.rows, codes: packed{u32: c.codes.values}, dict: value.Dict{List: c.dict.List}, kinds: c.kinds,
-	}
-}
-
-// part grows one part of a column. It stays dense while a quarter of the rows
-// have a value, so memory follows the values and not rows times columns.
-type part[T any] struct {
-	rows    []uint32
-	values  []T
-	present int
-}
-
-func (p *part[T]) add(row uint32, v, missing T) {
-	p.present++
-	if p.rows == nil && int(row) > 4*p.present+16 {
-		p.rows = make([]uint32, len(p.values), len(p.values)+1)
-		for i := range p.rows {
-			p.rows[i] = uint32(i)
-		}
-	}
-	if p.rows != nil {
-		p.rows = push(p.rows, row)
-	} else {
-		for len(p.values) < int(row) {
-			p.values = push(p.values, missing)
-		}
-	}
-	p.values = push(p.values, v)
 }

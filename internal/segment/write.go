@@ -8,9 +8,8 @@ import (
 	"math"
 	"slices"
 
-	"github.com/klauspost/compress/s2"
-
 	"github.com/splitfold/splitfold/internal/intern"
+	"github.com/splitfold/splitfold/internal/squeeze"
 	"github.com/splitfold/splitfold/internal/wire"
 )
 
@@ -185,6 +184,6 @@ func (w *writer) texts(p piece, texts *intern.List) section {
 	for _, row := range p.order[p.lo:p.hi] {
 		w.plain = wire.AppendBytes(w.plain, texts.At(row))
 	}
-	w.compressed = s2.Encode(w.compressed[:cap(w.compressed)], w.plain)
+	w.compressed = squeeze.S2(w.compressed, w.plain)
 	return w.section(w.compressed)
 }

@@ -50,10 +50,13 @@ func (s *Store) freeze(snapshot *Snapshot) *HandOff {
 		Progress: s.progress.clone(), Files: slices.Clone(s.files),
 		units: snapshot.Units, unitsFrom: s.savedUnits, ids: s.ids.Freeze(),
 	}
-	for _, block := range s.open {
+	s.expected = make(map[segment.Key]segment.Extent, len(s.open))
+	for key, block := range s.open {
+		s.expected[key] = block.Extent()
 		h.blocks = append(h.blocks, block.Snapshot())
 	}
 	s.frozen, s.open, s.openSize = h.blocks, map[segment.Key]*openBlock{}, 0
+	clear(s.lately[:])
 	return h
 }
 

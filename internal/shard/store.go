@@ -9,14 +9,10 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"math"
-	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/zeebo/xxh3"
 
 	"github.com/splitfold/splitfold/internal/bitset"
 	"github.com/splitfold/splitfold/internal/idset"
@@ -80,6 +76,8 @@ type Store struct {
 	ids      *idset.Set
 	open     map[segment.Key]*openBlock
 	openSize int
+	// expected holds how large each block was at the last hand-off.
+	expected map[segment.Key]segment.Extent
 	frozen   []*segment.Block
 	// sealed is never changed in place. stepped is what the last Step holds of it.
 	sealed, stepped []*segment.File
@@ -92,181 +90,16 @@ type Store struct {
 	readers     sync.WaitGroup
 
 	// Scratch for Apply.
-	hashes   []uint32
 	ordinals []uint32
-	keys     []idset.Key
+	// lately holds open blocks by a cheap hash of their keys.
+	lately [64]*openBlock
 }
 
 type openBlock struct {
 	*segment.Builder
+	key segment.Key
 	// advanced counts the rows that an earlier Advance has reported.
 	advanced int
-}
-
-// ErrFull reports a shard whose ids no longer fit its dictionary.
-var ErrFull = errors.New("the shard holds 4 GiB of unit ids, which is its limit; the installation needs more shards")
-
-// changeCost is about what a change to a profile takes to store, beside its edits.
-const changeCost = 16
-
-// maxUnitBytes bounds a shard's ids of one kind.
-const maxUnitBytes = math.MaxUint32
-
-func (s *Store) hasRoom(bytes int) bool {
-	return max(len(s.units[0].Data), len(s.units[1].Data))+bytes <= maxUnitBytes
-}
-
-// Apply takes in the batch at an offset, and returns the events and exposures that
-// were new. After an error the store must be closed.
-func (s *Store) Apply(offset int64, arrived time.Time, b *schemas.Batch) (kept []int, err error) {
-	s.writing.Lock()
-	defer s.writing.Unlock()
-	if err := s.Err(); err != nil {
-		return nil, err
-	}
-	if kept, err = s.applyRows(offset, arrived, b); err == nil {
-		err = s.applyProfiles(b, kept, arrived)
-	}
-	return slices.DeleteFunc(kept, func(i int) bool { return b.Kinds[i] == schemas.Profile }), err
-}
-
-// applyRows returns the rows that were new, and leaves their ordinals in the scratch.
-func (s *Store) applyRows(offset int64, arrived time.Time, b *schemas.Batch) (kept []int, err error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if !s.hasRoom(b.Size()) {
-		return nil, ErrFull
-	}
-	if arrived.After(s.progress.Clock) {
-		s.progress.Clock = arrived.UTC()
-		s.ids.Advance(arrived)
-	}
-	s.snapshot, s.progress.Offset = nil, offset+1
-	rows := s.unseen(b)
-	if len(s.yard.graves) > 0 {
-		if rows, err = s.admitted(b, rows); err != nil {
-			return nil, err
-		}
-	}
-	s.lookUp(b, rows)
-	kept = rows[:0]
-	var record schemas.Record
-	for k, i := range rows {
-		if b.Record(i, &record); len(record.ID) > 0 && b.Kinds[i] != schemas.Profile {
-			if isNew, err := s.ids.Add(s.keys[k], len(record.Import) > 0); err != nil {
-				return nil, err
-			} else if !isNew {
-				continue
-			}
-		}
-		if b.Kinds[i] == schemas.Profile {
-			s.openSize += changeCost + len(record.Properties)
-		} else {
-			s.openSize += s.block(b.Kinds[i], b.Filings[i], record.Name).Append(s.ordinals[k], &record)
-		}
-		s.ordinals[len(kept)] = s.ordinals[k]
-		kept = append(kept, i)
-	}
-	return kept, nil
-}
-
-// Skip moves past a record of the partition that holds no rows.
-func (s *Store) Skip(offset int64) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.snapshot, s.progress.Offset = nil, offset+1
-}
-
-// unseen returns the rows that are not replays. intake sends each partition's
-// rows in order and without gaps, so one position for each tells them apart.
-func (s *Store) unseen(b *schemas.Batch) []int {
-	rows := make([]int, 0, b.Len())
-	for i := range b.Len() {
-		at := Source{Offset: b.Offsets[i], Row: 2*int64(b.Indexes[i]) + 1}
-		if b.Filings[i] == schemas.Alias {
-			at.Row++
-		}
-		if last := s.progress.last(b.Kinds[i], b.Partitions[i]); at.after(*last) {
-			*last, rows = at, append(rows, i)
-		}
-	}
-	return rows
-}
-
-func (s Source) after(last Source) bool {
-	return s.Offset > last.Offset || (s.Offset == last.Offset && s.Row > last.Row)
-}
-
-// last returns the position kept for a partition.
-func (p *Progress) last(kind schemas.Kind, partition int32) *Source {
-	if sources := p.Sources[kind]; int(partition) < len(sources) {
-		return &sources[partition]
-	}
-	return p.other(kind, partition)
-}
-
-// other returns the position kept for a partition that is new, or of an input.
-func (p *Progress) other(kind schemas.Kind, partition int32) *Source {
-	if partition < schemas.InputPartitions {
-		p.Sources[kind] = append(p.Sources[kind], make([]Source, int(partition)+1-len(p.Sources[kind]))...)
-		return &p.Sources[kind][partition]
-	}
-	if p.Inputs == nil {
-		p.Inputs = map[int32]*Source{}
-	}
-	if p.Inputs[partition] == nil {
-		p.Inputs[partition] = new(Source)
-	}
-	return p.Inputs[partition]
-}
-
-// lookUp finds the ordinals and id keys of rows. Each table is touched in a
-// loop of its own first, so that the cache misses overlap.
-func (s *Store) lookUp(b *schemas.Batch, rows []int) {
-	s.hashes, s.ordinals, s.keys = s.hashes[:0], s.ordinals[:0], s.keys[:0]
-	for _, i := range rows {
-		s.hashes = append(s.hashes, intern.Hash(b.UnitID(i)))
-	}
-	for kind := range s.units {
-		s.units[kind].Prefetch(s.hashes)
-	}
-	for k, i := range rows {
-		kind := b.Filings[i].Unit()
-		ordinal := s.units[kind].AddHashed(b.UnitID(i), s.hashes[k])
-		s.ordinals = append(s.ordinals, ordinal)
-		s.keys = append(s.keys, s.keyOf(b.Kinds[i], kind, ordinal, b.UnitID(i), b.Names.At(i), b.IDs.At(i)))
-	}
-	var touched uint64
-	for _, key := range s.keys {
-		touched += s.ids.Touch(key)
-	}
-	runtime.KeepAlive(touched)
-}
-
-// keyOf returns what the id of a record is remembered by.
-func (s *Store) keyOf(of schemas.Kind, kind schemas.UnitKind, ordinal uint32, unit, name, id []byte) idset.Key {
-	if g, _ := s.graveOf(unit); g.ordinal > 0 && kind == schemas.UserUnit {
-		ordinal = g.ordinal - 1 // The ids from before the erasure still count as seen.
-	}
-	// An id is scoped by its unit, and an exposure's by its experiment too.
-	// The hash leaves the ordinal out, because a reshard gives the unit another.
-	scope := xxh3.HashSeed(unit, s.seed)
-	if of == schemas.Exposure {
-		scope = xxh3.HashSeed(name, scope)
-	}
-	return idset.Key{Hash: xxh3.HashSeed(id, scope), Unit: ordinal<<1 | uint32(kind)}
-}
-
-func (s *Store) block(kind schemas.Kind, filing schemas.Filing, name []byte) *openBlock {
-	block := s.open[segment.Key{Kind: kind, Filing: filing, Name: string(name)}]
-	if block == nil {
-		const blockCost = 2048
-		key := segment.Key{Kind: kind, Filing: filing, Name: string(name)}
-		block = &openBlock{Builder: segment.NewBuilder(key)}
-		s.open[key] = block
-		s.openSize += blockCost
-	}
-	return block
 }
 
 // OpenSize returns about how many bytes the rows not yet handed off take.

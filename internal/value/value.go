@@ -99,6 +99,10 @@ func FromJSON(raw []byte) Value {
 }
 
 func parseNumber(text string) Value {
+	if len(text) <= 9 && text[0] != '-' && whole(text) {
+		n, _ := strconv.Atoi(text) // It has only digits.
+		return OfNumber(float64(n))
+	}
 	x, err := strconv.ParseFloat(text, 64)
 	if err != nil {
 		return OfString(text)

@@ -20,9 +20,10 @@ type facts struct {
 	shard   int32
 
 	spans []schemas.Span
-	// whole and its encoding are set while the rows are exactly one batch,
-	// which is then passed on as it came. Otherwise they are copied to rows.
+	// whole and its encoding are set while the rows are nearly all of one batch, which
+	// is then passed on as it came, with a list of the others. Otherwise they are copied to rows.
 	whole   *schemas.Batch
+	kept    []int
 	encoded []byte
 	rows    schemas.Batch
 	buffer  []byte
@@ -36,23 +37,33 @@ func (f *facts) add(ctx context.Context, r *kgo.Record, batch *schemas.Batch, ke
 		batch.Release()
 		return nil
 	}
-	if len(f.spans) == 0 && len(kept) == batch.Len() {
-		f.whole, f.encoded = batch, r.Value
-	} else {
-		for i := 0; f.whole != nil && i < f.whole.Len(); i++ {
-			f.rows.AppendRow(f.whole, i)
-		}
+	if f.whole != nil {
+		f.spans[0].Rows = len(f.kept)
+		f.copy(f.whole, f.kept)
 		f.dropWhole()
-		for _, i := range kept {
-			f.rows.AppendRow(batch, i)
-		}
-		batch.Release()
 	}
-	f.spans = append(f.spans, schemas.Span{Offset: r.Offset, Rows: len(kept)})
+	if len(f.spans) == 0 && len(kept) >= batch.Len()-batch.Len()/8 {
+		f.whole, f.kept, f.encoded = batch, kept, r.Value
+		f.spans = append(f.spans, schemas.Span{Offset: r.Offset, Rows: batch.Len()})
+	} else {
+		f.copy(batch, kept)
+		batch.Release()
+		f.spans = append(f.spans, schemas.Span{Offset: r.Offset, Rows: len(kept)})
+	}
 	if max(size, f.rows.Size()) < factsBytes {
 		return nil
 	}
 	return f.flush(ctx)
+}
+
+func (f *facts) copy(batch *schemas.Batch, kept []int) {
+	first := 0
+	for i, row := range kept {
+		if i+1 == len(kept) || kept[i+1] != row+1 {
+			f.rows.AppendRows(batch, kept[first], row+1)
+			first = i + 1
+		}
+	}
 }
 
 func (f *facts) flush(ctx context.Context) error {
@@ -69,6 +80,8 @@ func (f *facts) flush(ctx context.Context) error {
 			return err
 		}
 		record.Value = f.buffer
+	} else if without := schemas.EncodeWithout(f.kept, f.whole.Len()); without != nil {
+		record.Headers = append(record.Headers, kgo.RecordHeader{Key: topics.WithoutHeader, Value: without})
 	}
 	f.spans = f.spans[:0]
 	f.dropWhole()
@@ -80,5 +93,5 @@ func (f *facts) dropWhole() {
 	if f.whole != nil {
 		f.whole.Release()
 	}
-	f.whole, f.encoded = nil, nil
+	f.whole, f.kept, f.encoded = nil, nil, nil
 }

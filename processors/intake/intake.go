@@ -41,7 +41,7 @@ func (st *stage) End(s *topics.Session) error {
 func (st *stage) Handle(_ *topics.Session, run *topics.Run) error {
 	kind := schemas.Kind(slices.Index(st.cluster.Inputs(), run.Topic))
 	var reader schemas.Reader
-	now := time.Now().UnixMicro()
+	filer, now := st.outbox.filer(), time.Now().UnixMicro()
 	for _, message := range run.Records {
 		if message.Attrs.IsControl() {
 			continue
@@ -51,24 +51,16 @@ func (st *stage) Handle(_ *topics.Session, run *topics.Run) error {
 			var open bool
 			if reader.Err == nil {
 				from := schemas.Position{Partition: run.Partition, Offset: message.Offset, Index: int32(reader.Index)}
-				open = st.file(kind, &reader.Record, from)
+				open = filer.File(kind, &reader.Record, from)
 			} else {
-				open = st.outbox.reject(reader.DeadLetter(schemas.Source{Topic: run.Topic, Partition: run.Partition, Offset: message.Offset}))
+				open = filer.Reject(reader.DeadLetter(schemas.Source{Topic: run.Topic, Partition: run.Partition, Offset: message.Offset}))
 			}
 			if !open {
 				return nil
 			}
 		}
 	}
-	st.outbox.passed(run)
+	filer.Pass(run)
+	run.Release()
 	return nil
-}
-
-// file adds a record's rows, and reports whether the session goes on.
-func (st *stage) file(kind schemas.Kind, r *schemas.Record, from schemas.Position) bool {
-	if len(r.UserID) == 0 {
-		return st.outbox.add(r.AnonymousID, kind, schemas.ByAnonymous, r, from)
-	}
-	return st.outbox.add(r.UserID, kind, schemas.ByUser, r, from) &&
-		(len(r.AnonymousID) == 0 || kind == schemas.Profile || st.outbox.add(r.AnonymousID, kind, schemas.Alias, r, from))
 }

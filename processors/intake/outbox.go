@@ -29,6 +29,7 @@ type outbox struct {
 	batchBytes int
 	lanes      []lane
 	wake, full chan struct{}
+	filers     sync.Pool
 
 	mu        sync.Mutex
 	letters   []*kgo.Record
@@ -61,10 +62,10 @@ func newOutbox(cluster *topics.Cluster, s *topics.Session) *outbox {
 	return o
 }
 
-// add files a row under a unit, and waits if that fills the shard's batch. It
+// add appends rows to a shard's batch, and first waits while that is full. It
 // reports whether the session goes on.
-func (o *outbox) add(unit []byte, kind schemas.Kind, filing schemas.Filing, r *schemas.Record, from schemas.Position) bool {
-	l := &o.lanes[schemas.ShardOf(unit, len(o.lanes))]
+func (o *outbox) add(shard int, rows *schemas.Batch) bool {
+	l := &o.lanes[shard]
 	l.mu.Lock()
 	for l.batch.Size() >= o.batchBytes {
 		taken := l.taken
@@ -74,7 +75,7 @@ func (o *outbox) add(unit []byte, kind schemas.Kind, filing schemas.Filing, r *s
 		}
 		l.mu.Lock()
 	}
-	l.batch.Append(kind, filing, r, from)
+	l.batch.AppendRows(rows, 0, rows.Len())
 	l.mu.Unlock()
 	return true
 }

@@ -47,16 +47,17 @@ func (st *stage) Begin(s *topics.Session) error {
 			return fmt.Errorf("the topic has more than %d partitions", schemas.InputPartitions)
 		}
 		offset, begun := committed[topic][partition]
+		filer := st.Filer()
 		switch start := starts[topic][partition]; {
 		case !begun:
 			offset = firsts[topic][partition]
 		case offset < start:
-			st.Reject(st.gap(partition, offset, start))
+			filer.Reject(st.gap(partition, offset, start))
 			offset = start
 		}
 		s.Resume(topic, partition, offset)
 		// Even an idle partition needs a position, for sync to see.
-		st.Passed(&topics.Run{Topic: topic, Partition: partition, Records: []*kgo.Record{{Offset: offset - 1}}})
+		filer.Pass(&topics.Run{Topic: topic, Partition: partition, Records: []*kgo.Record{{Offset: offset - 1}}})
 	}
 	return nil
 }
@@ -85,19 +86,20 @@ func (st *stage) Handle(s *topics.Session, run *topics.Run) error {
 	}
 	kind, open, now := source.RecordKind(), true, time.Now().UnixMicro()
 	from := schemas.Position{Partition: st.input*schemas.InputPartitions + run.Partition}
+	filer := st.Filer()
 	take := func(r *schemas.Reader) bool {
 		if from.Index = int32(r.Index); r.Err == nil {
-			open = st.File(kind, &r.Record, from)
+			open = filer.File(kind, &r.Record, from)
 		} else {
-			open = st.Reject(decoder.letter(st.input))
+			open = filer.Reject(decoder.letter(st.input))
 		}
 		return open
 	}
 	for i, message := range run.Records {
 		from.Offset = message.Offset
 		if err := decoder.Decode(s.Context(), message, now, take); err != nil || !open {
-			if run.Records = run.Records[:i]; i > 0 {
-				st.Passed(run)
+			if run.Records = run.Records[:i]; i > 0 && open {
+				filer.Pass(run)
 			}
 			if err != nil {
 				st.stop(s, err)
@@ -105,7 +107,7 @@ func (st *stage) Handle(s *topics.Session, run *topics.Run) error {
 			return nil
 		}
 	}
-	st.Passed(run)
+	filer.Pass(run)
 	st.service.note(source.Name, nil)
 	return nil
 }

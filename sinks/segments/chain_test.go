@@ -217,7 +217,7 @@ func TestGoldenBucket(t *testing.T) {
 	if state.Progress.Offset != 1 || !state.Progress.Clock.Equal(shardtest.Arrival) {
 		t.Errorf("progress %+v", state.Progress)
 	}
-	folder, err := rollup.NewFolder(0, state.Rollups, o.store.Advance(false).Snapshot)
+	folder, err := new(rollup.Primer).Folder(0, state.Rollups, o.store.Advance(false).Snapshot)
 	shardtest.Check(t, err)
 	folder.Refold()
 	if partials := folder.Publish(); len(partials) != 1 || partials[0].Key(partials[0].Start) != "experiments/0/2026-03-01T10:00:00Z" {

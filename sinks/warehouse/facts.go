@@ -22,11 +22,15 @@ func (f *feed) takeFacts(r *kgo.Record) error {
 	if err != nil {
 		return err
 	}
+	without, err := schemas.DecodeWithout(topics.Header(r, topics.WithoutHeader), batch.Len())
+	if err != nil {
+		return err
+	}
 	var news []Rows
 	row, next := 0, f.position.Batches
 	for _, span := range spans {
 		if span.Offset >= next {
-			news, next = append(news, RowsOf(batch, row, row+span.Rows, span.Offset)...), span.Offset+1
+			news, next = append(news, RowsOf(batch, row, row+span.Rows, span.Offset, without...)...), span.Offset+1
 		}
 		row += span.Rows
 	}

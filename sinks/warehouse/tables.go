@@ -99,10 +99,16 @@ var (
 func Tables() []*Table { return []*Table{Events, Exposures, Assignments, Rollups, Definitions} }
 
 // RowsOf returns rows first to end of a batch, which came from one offset of
-// batches, by table. They share the batch's memory.
-func RowsOf(b *schemas.Batch, first, end int, offset int64) []Rows {
+// batches, by table, without some. They share the batch's memory.
+func RowsOf(b *schemas.Batch, first, end int, offset int64, without ...int) []Rows {
 	var picked [2][]int32
 	for row := first; row < end; row++ {
+		for len(without) > 0 && without[0] < row {
+			without = without[1:]
+		}
+		if len(without) > 0 && without[0] == row {
+			continue
+		}
 		kind := b.Kinds[row]
 		if picked[kind] == nil {
 			picked[kind] = make([]int32, 0, end-row)
