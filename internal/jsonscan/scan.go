@@ -47,7 +47,8 @@ func skip(b []byte, i, depth int) (int, error) {
 		if depth == MaxDepth {
 			return i, ErrTooDeep
 		}
-		it := open(b, i, depth+1)
+		var it Iter
+		it.open(b, i, depth+1)
 		for it.Next() { // Next validates as it goes.
 		}
 		return it.pos, it.Err
@@ -130,10 +131,13 @@ type Iter struct {
 }
 
 // Open starts on the object or array whose bracket is at b[i].
-func Open(b []byte, i int) Iter { return open(b, i, 1) }
+func Open(b []byte, i int) (it Iter) {
+	it.open(b, i, 1)
+	return it
+}
 
-func open(b []byte, i, depth int) Iter {
-	return Iter{b: b, pos: i + 1, depth: depth, closer: b[i] + 2} // '{'+2 is '}', and '['+2 is ']'.
+func (it *Iter) open(b []byte, i, depth int) {
+	it.b, it.pos, it.depth, it.closer = b, i+1, depth, b[i]+2 // '{'+2 is '}', and '['+2 is ']'.
 }
 
 // Pos is the position past the last value or bracket that was read whole.

@@ -20,9 +20,10 @@ const (
 func special(b []byte, i int) int {
 	const ones, highs = 0x0101010101010101, 0x8080808080808080
 	for ; i+8 <= len(b); i += 8 {
-		w := binary.LittleEndian.Uint64(b[i:])
-		if hits := (((w ^ ones*'"') - ones) | ((w ^ ones*'\\') - ones) | (w - ones*' ')) &^ w & highs; hits != 0 {
-			return i + bits.TrailingZeros64(hits)/8
+		// Flipping one bit of each byte puts the quote next to the control characters.
+		w := binary.LittleEndian.Uint64(b[i : i+8 : i+8])
+		if hits := (((w ^ ones*2) - ones*'!') | ((w ^ ones*'\\') - ones)) &^ w & highs; hits != 0 {
+			return i + bits.TrailingZeros64(hits)>>3
 		}
 	}
 	for i < len(b) && b[i] != '"' && b[i] != '\\' && b[i] >= ' ' {

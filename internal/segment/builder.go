@@ -45,6 +45,9 @@ func (b *Builder) Len() int { return b.block.Len() }
 
 // Append copies a record in, and returns about how many bytes that took.
 func (b *Builder) Append(unit uint32, r *schemas.Record) int {
+	if b.Len() == trialRows {
+		b.reserve()
+	}
 	block, row := &b.block, b.startRow(r.Time)
 	b.size, block.Units = b.size+len(r.ID), push(block.Units, unit)
 
@@ -73,9 +76,6 @@ func (b *Builder) addFixed(row uint32, column int, text []byte) {
 
 func (b *Builder) startRow(time int64) uint32 {
 	block := &b.block
-	if b.Len() == trialRows {
-		b.reserve()
-	}
 	b.snapshot, b.position, b.size = nil, 0, b.size+rowCost
 	block.Sorted = block.Sorted && time >= block.MaxTime
 	block.MinTime, block.MaxTime = min(block.MinTime, time), max(block.MaxTime, time)
@@ -117,7 +117,8 @@ func push[T any](s []T, v T) []T { return append(intern.Room(s, 1), v) }
 // columns alone can restore it. Of two members with one name the first counts.
 func (b *Builder) addObject(row uint32, prefix, object []byte) (flat bool) {
 	flat = true
-	for it := jsonscan.Open(object, 0); it.Next(); {
+	it := jsonscan.Open(object, 0) // In the loop's clause it would be copied for each member.
+	for it.Next() {
 		name := it.Name()
 		if prefix != nil {
 			name = append(prefix, name...)
