@@ -93,7 +93,7 @@ func (w *writer) bands(p piece, units []uint32, whole *blockEntry) (entries []bl
 func (b *Block) light(whole *blockEntry) *Block {
 	heavy := func(e columnEntry) bool { return e.DictEnds[1]/4 > maxBandValues }
 	light := *b
-	light.texts, light.properties = [textColumns]intern.List{}, maps.Clone(b.properties)
+	light.texts, light.fixed, light.properties = [textColumns]intern.List{}, slices.Clone(b.fixed), maps.Clone(b.properties)
 	maps.DeleteFunc(light.properties, func(name string, _ *column) bool { return heavy(whole.Properties[name]) })
 	for i, e := range whole.Fixed {
 		if heavy(e) {
@@ -103,14 +103,14 @@ func (b *Block) light(whole *blockEntry) *Block {
 	return &light
 }
 
-func (r *reader) bands(b *Block, entries []blockEntry, units *Units) {
-	if len(entries) == 0 || !r.check(b.Filing != schemas.Unfiled) {
+// bands reads those that follow a block in the directory.
+func (r *reader) bands(b *Block) {
+	bands, rows := make([]*Block, r.directory.Count(1)), 0
+	if len(bands) == 0 || !r.check(b.Filing != schemas.Unfiled) {
 		return
 	}
-	bands, rows := make([]*Block, len(entries)), 0
-	for i, e := range entries {
-		e.Key, e.Bands = b.Key, nil
-		if bands[i] = r.block(&e, units); r.broken {
+	for i := range bands {
+		if bands[i] = r.block(); !r.check(bands[i].Key == b.Key && r.directory.Uint() == 0) || r.broken {
 			return
 		}
 		bands[i].Band, rows = int(bands[i].Units[0]/BandUnits)+1, rows+bands[i].Len()

@@ -58,12 +58,14 @@ type Block struct {
 	// Band counts from 1 in what Bands returns, and is 0 in a whole block.
 	Band int
 
-	file        *File // of a sealed block
-	fixed       [fixedColumns]column
+	file *File // of a sealed block
+	// An open block has fixed and properties, and a sealed one stored. Readers use fixedColumn and property.
+	fixed       []column
 	properties  map[string]*column
+	stored      *storedColumns
 	texts       [textColumns]intern.List // in an open block
 	compressed  [textColumns][]byte      // in a sealed one
-	byUnit      func() []uint32          // in a sealed one: its rows, in order of unit
+	byUnit      func() []uint32          // in a large sealed one: its rows, in order of unit
 	bands       func() []*Block          // in a sealed one that has them
 	storedBands []*Block                 // the same, with no row hidden
 }
@@ -119,18 +121,18 @@ const propertyPrefix = "properties."
 func (b *Block) resolve(name string) (c *column, isName, isUnit bool) {
 	switch {
 	case b.Filing == schemas.Unfiled:
-		return b.properties[name], false, false
+		return b.property(name), false, false
 	case name == "event" && b.Kind == schemas.Event, name == "experiment" && b.Kind == schemas.Exposure:
 		return nil, true, false
 	case name == "variant" && b.Kind == schemas.Exposure:
-		return &b.fixed[variantColumn], false, false
+		return b.fixedColumn(variantColumn), false, false
 	case name == "user_id" || name == "anonymous_id":
 		if (name == "user_id") == (b.Filing == schemas.ByUser) {
 			return nil, false, true
 		}
-		return &b.fixed[otherIDColumn], false, false
+		return b.fixedColumn(otherIDColumn), false, false
 	}
-	return b.properties[strings.TrimPrefix(name, propertyPrefix)], false, false
+	return b.property(strings.TrimPrefix(name, propertyPrefix)), false, false
 }
 
 // packed is unsigned integers in one of three widths.

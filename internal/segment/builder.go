@@ -169,6 +169,7 @@ func (b *Builder) column(name []byte) *columnBuilder {
 func (b *Builder) Snapshot() *Block {
 	if b.snapshot == nil {
 		block := b.block
+		block.fixed = make([]column, fixedColumns)
 		block.properties = make(map[string]*column, len(b.properties))
 		for name, c := range b.properties {
 			b.size += c.settle()

@@ -53,8 +53,9 @@ func Open(name string, file *os.File, units *Units) (_ *File, err error) {
 	}
 	opening := openings.Add(1)
 	for i, b := range f.Blocks {
-		b.file = f
-		b.ID, b.byUnit = fmt.Sprintf("%d#%d", opening, i), sync.OnceValue(b.orderByUnit)
+		if b.file, b.ID = f, fmt.Sprintf("%d#%d", opening, i); b.Len() >= keptFromRows {
+			b.byUnit = sync.OnceValue(b.orderByUnit)
+		}
 	}
 	f.Shed()
 	return f, nil

@@ -44,13 +44,13 @@ func (b *Builder) Hide(rows []uint32) { b.block, b.snapshot = *b.block.Hiding(ro
 // choose returned for it.
 func AliasRows[T any](b *Block, choose func(userID []byte) (T, bool), visit func(row int, of T)) {
 	if b.Filing == schemas.Alias {
-		chosenRows(b, &b.fixed[otherIDColumn], choose, visit)
+		chosenRows(b, b.fixedColumn(otherIDColumn), choose, visit)
 	}
 }
 
 // ImportRows visits the rows whose import is chosen.
 func ImportRows(b *Block, choose func(id []byte) bool, visit func(row int)) {
-	chosenRows(b, &b.fixed[importColumn], func(id []byte) (struct{}, bool) { return struct{}{}, choose(id) }, func(row int, _ struct{}) { visit(row) })
+	chosenRows(b, b.fixedColumn(importColumn), func(id []byte) (struct{}, bool) { return struct{}{}, choose(id) }, func(row int, _ struct{}) { visit(row) })
 }
 
 // IDs returns the id of each row.
@@ -74,7 +74,7 @@ func chosenRows[T any](b *Block, c *column, choose func([]byte) (T, bool), visit
 	}
 }
 
-// RowsOf visits the rows of one unit, hidden or not. The first call on a sealed
+// RowsOf visits the rows of one unit, hidden or not. The first call on a large sealed
 // block indexes it, at four bytes a row.
 func (b *Block) RowsOf(unit uint32, visit func(row int)) {
 	if b.byUnit == nil {

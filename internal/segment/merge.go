@@ -2,7 +2,6 @@ package segment
 
 import (
 	"cmp"
-	"maps"
 	"math"
 	"slices"
 )
@@ -23,12 +22,12 @@ func Merge(blocks []*Block) (*Block, error) {
 				all.Units = push(all.Units, b.Units[row])
 			}
 		}
-		for i := range b.fixed {
-			m.fixed[i].addColumn(moved, &b.fixed[i])
+		for i := range fixedColumns {
+			m.fixed[i].addColumn(moved, b.fixedColumn(i))
 		}
-		for _, name := range slices.Sorted(maps.Keys(b.properties)) {
+		for _, name := range b.propertyNames() {
 			m.position = 0
-			m.column([]byte(name)).addColumn(moved, b.properties[name])
+			m.column([]byte(name)).addColumn(moved, b.property(name))
 		}
 		for i := range all.texts {
 			texts, err := b.text(i)

@@ -1,15 +1,14 @@
 package segment
 
 import (
+	"bytes"
 	"encoding/binary"
-	"encoding/json"
 	"fmt"
-	"math"
 	"slices"
+	"sync/atomic"
 	"unsafe"
 
 	"github.com/splitfold/splitfold/internal/intern"
-	"github.com/splitfold/splitfold/internal/value"
 	"github.com/splitfold/splitfold/internal/wire"
 	"github.com/splitfold/splitfold/schemas"
 )
@@ -27,23 +26,25 @@ func Read(file []byte, units *Units) ([]*Block, error) {
 		return nil, fmt.Errorf("%w: no directory", wire.ErrCorrupt)
 	}
 	start := end - int(binary.LittleEndian.Uint32(body[end:]))
-	var dir directory
-	if err := json.Unmarshal(body[start:end], &dir); err != nil {
-		return nil, fmt.Errorf("%w: %w", wire.ErrCorrupt, err)
-	}
-	r := &reader{body: body[:start]}
-	blocks := make([]*Block, len(dir.Blocks))
-	for i := range dir.Blocks {
-		if blocks[i] = r.block(&dir.Blocks[i], units); r.broken {
-			return nil, fmt.Errorf("%w: block %q contradicts itself", wire.ErrCorrupt, dir.Blocks[i].Name)
+	r := &reader{body: body[:start], directory: wire.NewReader(body[start:end]), units: units}
+	blocks := make([]*Block, r.directory.Count(1))
+	for i := range blocks {
+		blocks[i] = r.block()
+		if r.bands(blocks[i]); r.broken {
+			return nil, fmt.Errorf("%w: block %q contradicts itself", wire.ErrCorrupt, blocks[i].Name)
 		}
+	}
+	if err := r.directory.Close(); err != nil {
+		return nil, fmt.Errorf("%w: the directory is malformed", err)
 	}
 	return blocks, nil
 }
 
 type reader struct {
-	body   []byte
-	broken bool
+	body      []byte
+	directory *wire.Reader
+	units     *Units
+	broken    bool
 }
 
 func (r *reader) check(ok bool) bool {
@@ -60,55 +61,61 @@ func slice[T wire.Scalar](r *reader, s section) []T {
 	return wire.Cast[T](r.body[offset : offset+size])
 }
 
-func (r *reader) block(e *blockEntry, units *Units) *Block {
+// block reads the next one of the directory, up to its bands.
+func (r *reader) block() *Block {
+	d := r.directory
+	kind, filing := d.Uint(), d.Uint()
 	b := &Block{
-		Key: e.Key, Sorted: true, Times: slice[int64](r, e.Times), Units: slice[uint32](r, e.Units),
-		properties: make(map[string]*column, len(e.Properties)),
+		Key: Key{Kind: schemas.Kind(kind), Filing: schemas.Filing(filing), Name: string(d.Bytes())}, Sorted: true,
+		Times: slice[int64](r, readSection(d)), Units: slice[uint32](r, readSection(d)),
+	}
+	for i := range b.compressed {
+		b.compressed[i] = slice[byte](r, readSection(d))
 	}
 	filed := b.Filing != schemas.Unfiled
-	if !r.check(b.Len() > 0 && (len(b.Units) == b.Len() || !filed) && b.Kind <= schemas.Exposure && b.Filing <= schemas.Unfiled) {
-		return nil
+	if !r.check(b.Len() > 0 && (len(b.Units) == b.Len() || !filed) && kind <= uint64(schemas.Exposure) && filing <= uint64(schemas.Unfiled)) {
+		return b
 	}
-	r.check(slices.IsSorted(b.Times) && (!filed || largest(b.Units) < units[b.Filing.Unit()].Len()))
-	b.MinTime, b.MaxTime = b.Times[0], b.Times[b.Len()-1]
-	for i, c := range e.Fixed {
-		b.fixed[i] = r.column(c, b.Len())
-		b.fixed[i].dict.Plain = true
-	}
-	for name, c := range e.Properties {
-		if b.properties[name] = new(r.column(c, b.Len())); !r.broken {
-			b.properties[name].findKinds()
-		}
-	}
-	for i, s := range e.Texts {
-		b.compressed[i] = slice[byte](r, s)
-	}
-	r.bands(b, e.Bands, units)
+	r.check(slices.IsSorted(b.Times) && (!filed || largest(b.Units) < r.units[b.Filing.Unit()].Len()))
+	b.MinTime, b.MaxTime, b.stored = b.Times[0], b.Times[b.Len()-1], r.columns(d.Bytes(), b.Len())
 	return b
 }
 
-func (r *reader) column(e columnEntry, rows int) column {
-	c := column{
-		numberRows: slice[uint32](r, e.NumberRows), floats: slice[float64](r, e.Floats), ints: r.packed(e.Ints),
-		base: e.Base, scale: math.Pow10(e.Decimals), top: e.Top, complete: e.Complete,
-		index:    intern.List{Ends: slice[uint32](r, e.IndexEnds), Data: slice[byte](r, e.IndexData)},
-		codeRows: slice[uint32](r, e.CodeRows), codes: r.packed(e.Codes),
-		dict: value.Dict{List: intern.List{Ends: slice[uint32](r, e.DictEnds), Data: slice[byte](r, e.DictData)}},
+func (r *reader) columns(entries []byte, rows int) *storedColumns {
+	s, d := &storedColumns{body: r.body, entries: intern.List{Data: bytes.Clone(entries)}}, wire.NewReader(entries)
+	var last []byte
+	for i := 0; d.More() && !r.broken; i++ {
+		name, e := d.Bytes(), readColumnEntry(d)
+		c := r.column(&e, i < fixedColumns)
+		if r.checkColumn(&c, rows); !r.broken {
+			r.check(e.Decimals >= 0 && e.Decimals <= maxDecimals && (i < fixedColumns || e.Kinds == kindsIn(&c.dict.List)))
+		}
+		r.check(i <= fixedColumns || bytes.Compare(last, name) < 0)
+		last, s.entries.Ends = name, append(s.entries.Ends, uint32(len(entries)-d.Len()))
 	}
+	if r.check(d.Close() == nil && s.entries.Len() >= fixedColumns); rows >= keptFromRows {
+		s.kept = make([]atomic.Pointer[column], s.entries.Len())
+	}
+	return s
+}
+
+func (r *reader) checkColumn(c *column, rows int) {
 	r.check(c.floats == nil || c.ints.len() == 0)
 	r.check(fits(c.numberRows, len(c.floats)+c.ints.len(), rows) && fits(c.codeRows, c.codes.len(), rows))
 	r.check(c.dict.Valid() && max(largest(c.codes.u8), largest(c.codes.u16), largest(c.codes.u32)) <= c.dict.Len())
-	r.check(c.index.Valid() && (c.index.Len() == 0 || c.index.Len() == c.dict.Len()) && e.Decimals >= 0 && e.Decimals <= maxDecimals)
+	r.check(c.index.Valid() && (c.index.Len() == 0 || c.index.Len() == c.dict.Len()))
 	r.check(c.top == 0 || max(largest(c.ints.u8), largest(c.ints.u16), largest(c.ints.u32)) <= c.top)
-	return c
 }
 
-func (c *column) findKinds() {
-	for i := range uint32(c.dict.Len()) {
-		if entry := c.dict.At(i); len(entry) > 0 {
-			c.kinds |= 1 << entry[0]
+// kindsIn returns a bit for each value.Kind in a property's dictionary.
+func kindsIn(dict *intern.List) int {
+	var kinds uint8
+	for i := range uint32(dict.Len()) {
+		if entry := dict.At(i); len(entry) > 0 {
+			kinds |= 1 << entry[0]
 		}
 	}
+	return int(kinds)
 }
 
 // fits reports whether one part of a column belongs in a block of that size.

@@ -2,8 +2,6 @@ package segment
 
 import (
 	"fmt"
-	"maps"
-	"slices"
 
 	"github.com/klauspost/compress/s2"
 
@@ -24,7 +22,7 @@ func (b *Block) Records(units *Units, visit func(*schemas.Record) error) error {
 			return fmt.Errorf("block %q: %w", b.Name, err)
 		}
 	}
-	names := slices.Sorted(maps.Keys(b.properties))
+	names := b.propertyNames()
 	step := max(1, FrameRows*16/(len(names)+16)) // A wide block gets short frames.
 	frame, vectors := NewFrame(units), make([]value.Vector, len(names))
 	record := schemas.Record{Name: []byte(b.Name)}
@@ -32,10 +30,10 @@ func (b *Block) Records(units *Units, visit func(*schemas.Record) error) error {
 	for lo := 0; lo < b.Len(); lo += step {
 		frame.SetRange(b, lo, min(lo+step, b.Len()))
 		for i, name := range names {
-			vectors[i] = frame.read(b.properties[name])
+			vectors[i] = frame.read(b.property(name))
 		}
 		users, anonymous := frame.Field("user_id"), frame.Field("anonymous_id")
-		variants, imports := frame.read(&b.fixed[variantColumn]), frame.read(&b.fixed[importColumn])
+		variants, imports := frame.read(b.fixedColumn(variantColumn)), frame.read(b.fixedColumn(importColumn))
 		for i := range frame.Len() {
 			row := uint32(lo + i)
 			if b.Hides(lo + i) {

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/splitfold/splitfold/internal/intern"
 	"github.com/splitfold/splitfold/internal/value"
@@ -90,17 +91,17 @@ func (n *Num) Whole() bool {
 
 // Names returns the fields that any row of the block may have, in order.
 func (b *Block) Names() []string {
-	var names []string
-	for name := range b.properties {
-		if c, _, _ := b.resolve(name); c != b.properties[name] {
-			name = propertyPrefix + name
+	names := b.propertyNames()
+	if b.Filing == schemas.Unfiled {
+		return names
+	}
+	own := [...][]string{{"event", "user_id", "anonymous_id"}, {"experiment", "variant", "user_id", "anonymous_id"}}[b.Kind]
+	for i, name := range names {
+		if slices.Contains(own, name) || strings.HasPrefix(name, propertyPrefix) {
+			names[i] = propertyPrefix + name
 		}
-		names = append(names, name)
 	}
-	if b.Filing != schemas.Unfiled {
-		names = append(names, [...][]string{{"event"}, {"experiment", "variant"}}[b.Kind]...)
-		names = append(names, "user_id", "anonymous_id")
-	}
+	names = append(names, own...)
 	slices.Sort(names)
 	return names
 }

@@ -2,7 +2,6 @@ package segment
 
 import (
 	"encoding/binary"
-	"encoding/json"
 	"io"
 	"maps"
 	"math"
@@ -25,14 +24,11 @@ func (d *Draft) Rows() int {
 // Write writes the segment's file.
 func (d *Draft) Write(out io.Writer) error {
 	w := &writer{file: format.NewWriter(out), indexed: d.indexed}
-	var dir directory
-	for _, p := range d.pieces {
-		dir.Blocks = append(dir.Blocks, w.block(p))
+	blocks := make([]blockEntry, len(d.pieces))
+	for i, p := range d.pieces {
+		blocks[i] = w.block(p)
 	}
-	text, err := json.Marshal(dir)
-	if err != nil {
-		return err
-	}
+	text := appendBlocks(nil, blocks)
 	w.file.Put(binary.LittleEndian.AppendUint32(text, uint32(len(text))))
 	return w.file.Close()
 }
@@ -97,7 +93,7 @@ func (w *writer) column(p piece, c *column) columnEntry {
 		entry.IndexEnds, entry.IndexData = w.section(wire.Raw(index.Ends)), w.section(index.Data)
 	}
 	entry.CodeRows, entry.Codes = w.section(wire.Raw(rows)), w.pack(codes, int64(dict.Len()))
-	entry.DictEnds, entry.DictData = w.section(wire.Raw(dict.Ends)), w.section(dict.Data)
+	entry.DictEnds, entry.DictData, entry.Kinds = w.section(wire.Raw(dict.Ends)), w.section(dict.Data), kindsIn(dict)
 	return entry
 }
 

@@ -37,6 +37,9 @@ func (r *Reader) Fail() { r.rest, r.failed = nil, true }
 // More reports whether input is left.
 func (r *Reader) More() bool { return len(r.rest) > 0 }
 
+// Len returns how much input is left.
+func (r *Reader) Len() int { return len(r.rest) }
+
 // Close returns ErrCorrupt if a read failed or input is left.
 func (r *Reader) Close() error {
 	if r.failed || r.More() {
