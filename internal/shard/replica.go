@@ -56,7 +56,10 @@ func (r *Replica) CatchUp(ctx context.Context, storage Storage, files []File, pr
 	if !r.leadsTo(files) {
 		r.restart()
 	}
-	err := r.load(ctx, storage, files, progress)
+	r.Store.onDemand, r.Store.storage = r.OnDemand, storage
+	opened := openAhead(ctx, storage, r.due(files))
+	defer opened.close()
+	err := r.load(ctx, opened, files, progress)
 	if r.whole = err == nil; errors.Is(err, wire.ErrCorrupt) {
 		r.restart()
 	}
@@ -78,7 +81,6 @@ func (r *Replica) leadsTo(files []File) bool {
 
 func (r *Replica) load(ctx context.Context, storage Storage, files []File, progress Progress) error {
 	s := r.Store
-	s.onDemand, s.storage = r.OnDemand, storage
 	for _, file := range loadOrder(files) {
 		if err := r.loadFile(ctx, storage, file, progress.Purged); err != nil {
 			return &fs.PathError{Op: "loading", Path: file.Name, Err: err}
