@@ -81,8 +81,7 @@ func (s *spill) take(from waiting, table *warehouse.Table, e *encoder) (warehous
 	}
 	rows := warehouse.Rows{Table: table, Columns: e.columns[:len(table.Columns)], Picked: make([]int32, from.rows)}
 	for i := range rows.Columns {
-		v := &rows.Columns[i]
-		v.Ints, v.Texts.Offsets, v.Texts.Data = v.Ints[:0], v.Texts.Offsets[:0], v.Texts.Data[:0]
+		rows.Columns[i].Reset()
 	}
 	r := wire.NewReader(e.spilt)
 	for row := range rows.Picked {

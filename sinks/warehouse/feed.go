@@ -165,7 +165,10 @@ func (f *feed) write(ctx context.Context) (wantsCommit bool, err error) {
 	for _, batch := range f.batches {
 		batch.Release()
 	}
-	f.size, f.pending, f.batches, f.latest = 0, nil, nil, latest{}
+	if f.latest = f.latest.emptied(); len(f.pending) > 0 && f.size < pendingBytes { // No more rows are waiting for the memory.
+		f.latest = latest{}
+	}
+	f.size, f.pending, f.batches = 0, nil, nil
 	return wantsCommit, err
 }
 

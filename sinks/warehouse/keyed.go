@@ -2,92 +2,156 @@ package warehouse
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
+	"strconv"
+	"unicode/utf8"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/splitfold/splitfold/internal/catalog"
+	"github.com/splitfold/splitfold/internal/instant"
+	"github.com/splitfold/splitfold/internal/intern"
 	"github.com/splitfold/splitfold/internal/jsonscan"
-	"github.com/splitfold/splitfold/schemas"
 )
 
 // latest is rows of a keyed table, of which the highest version of each key is picked.
 type latest struct {
 	Rows
-	// places gives each key's place in Picked.
-	places map[string]int
+	// places numbers the keys by their place in Picked.
+	places intern.Table
 	count  int32
+}
+
+// emptied returns one without rows, in the same memory.
+func (l *latest) emptied() latest {
+	for i := range l.Columns {
+		l.Columns[i].Reset()
+	}
+	return latest{Rows: l.Pick(l.Picked[:0])}
 }
 
 // keyOf returns the key of the row that stands for a record's key. It is a
 // digest, because a row that has been emptied must not say whose it was.
-func keyOf(key []byte) string {
+func keyOf(key []byte) (digits [32]byte) {
 	sum := sha256.Sum256(key)
-	return hex.EncodeToString(sum[:16])
+	hex.Encode(digits[:], sum[:len(digits)/2])
+	return digits
 }
 
-// put takes a row of a keyed table. Its other cells are strings and int64s.
+// put takes a row of a keyed table. Its other cells are strings, byte slices and int64s.
 func (f *feed) put(recordKey []byte, version int64, cells ...any) {
 	key, l := keyOf(recordKey), &f.latest
-	if l.places == nil {
-		*l = latest{Rows: Rows{Table: f.Table, Columns: make([]Values, len(f.Table.Columns))}, places: map[string]int{}}
+	if l.Columns == nil {
+		l.Rows = Rows{Table: f.Table, Columns: make([]Values, len(f.Table.Columns))}
 	}
-	if place, held := l.places[key]; !held {
-		l.places[key], l.Picked = len(l.Picked), append(l.Picked, l.count)
+	if place := int(l.places.Add(key[:])); place == len(l.Picked) {
+		l.Picked = append(l.Picked, l.count)
 	} else if version > l.Of(VersionColumn).Ints[l.Picked[place]] {
 		l.Picked[place] = l.count
 	} else {
 		return
 	}
-	for i, cell := range append([]any{key, version}, cells...) {
-		if text, ok := cell.(string); ok {
-			l.Columns[i].Texts.Append(bytes.ToValidUTF8([]byte(text), []byte("\uFFFD")))
-			f.size += len(text)
-		} else {
-			l.Columns[i].Ints = append(l.Columns[i].Ints, cell.(int64))
-		}
-		f.size += 8
+	f.size += l.Columns[0].add(key[:]) + l.Columns[1].add(version)
+	for i, cell := range cells {
+		f.size += l.Columns[2+i].add(cell)
 	}
 	l.count, f.dirty = l.count+1, true
+}
+
+// add appends a cell, and returns about how many bytes it takes.
+func (v *Values) add(cell any) int {
+	var text []byte
+	switch cell := cell.(type) {
+	case int64:
+		v.Ints = append(intern.Room(v.Ints, 1), cell)
+		return 8
+	case string:
+		text = []byte(cell)
+	case []byte:
+		text = cell
+	}
+	if !utf8.Valid(text) {
+		text = bytes.ToValidUTF8(text, []byte("\uFFFD"))
+	}
+	v.Texts.Data = intern.Room(v.Texts.Data, len(text))
+	v.Texts.Append(text)
+	return 8 + len(text)
+}
+
+// rollupRecord is what the table has of a record of the rollups topic, as JSON spells it.
+type rollupRecord struct{ format, version, rollup, generation, start, end, empty, group, values []byte }
+
+// read stops at the sketches, which are the last member and most of the record.
+func (r *rollupRecord) read(record []byte) error {
+	if len(record) == 0 || record[0] != '{' {
+		return errors.New("a rollup's record is not a JSON object")
+	}
+	members := jsonscan.Open(record, 0)
+	for r.values == nil && members.Next() {
+		switch v := members.Value; string(members.Key) {
+		case `"format"`:
+			r.format = v
+		case `"version"`:
+			r.version = v
+		case `"rollup"`:
+			r.rollup = v
+		case `"generation"`:
+			r.generation = v
+		case `"start"`:
+			r.start = v
+		case `"end"`:
+			r.end = v
+		case `"empty"`:
+			r.empty = v
+		case `"group"`:
+			r.group = v
+		case `"values"`:
+			r.values = v
+		}
+	}
+	if members.Err == nil && string(r.format) != "1" {
+		return fmt.Errorf("rollup format %.16s is unknown to this release", r.format)
+	}
+	return members.Err
 }
 
 // takeRollup keeps a row for a group that was emptied, so that an older version
 // which follows it does not bring the group back.
 func (f *feed) takeRollup(r *kgo.Record) error {
-	var record struct {
-		Format              int
-		Version, Generation int64
-		Rollup              string
-		Start, End          schemas.Instant
-		Empty               bool
-		Group, Values       json.RawMessage
-	}
-	if err := json.Unmarshal(withoutSketches(r.Value), &record); err != nil {
+	var record rollupRecord
+	if err := record.read(r.Value); err != nil {
 		return err
-	} else if record.Format != 1 {
-		return fmt.Errorf("rollup format %d is unknown to this release", record.Format)
 	}
-	if record.Empty {
-		record.Group, record.Values = nil, nil
+	version, versionErr := strconv.ParseInt(string(record.version), 10, 64)
+	generation, generationErr := strconv.ParseInt(string(record.generation), 10, 64)
+	if err := cmp.Or(versionErr, generationErr); err != nil {
+		return err
 	}
-	f.put(r.Key, record.Version, record.Rollup, record.Generation, record.Start.Micros(0), record.End.Micros(0),
-		string(record.Group), string(record.Values))
+	if string(record.empty) == "true" {
+		record.group, record.values = nil, nil
+	}
+	f.put(r.Key, version, textOf(record.rollup), generation, timeOf(record.start), timeOf(record.end), record.group, record.values)
 	return nil
 }
 
-// withoutSketches cuts off the last member of a rollup's record, which is most of it.
-func withoutSketches(record []byte) []byte {
-	members := jsonscan.Open(record, 0)
-	for end := 0; members.Next(); end = members.Pos() {
-		if string(members.Key) == `"sketches"` {
-			return append(record[:end:end], '}')
-		}
+// textOf returns nothing unless a JSON value is a string.
+func textOf(value []byte) []byte {
+	if !bytes.HasPrefix(value, []byte(`"`)) {
+		return nil
 	}
-	return record
+	return jsonscan.Unquote(value)
+}
+
+// timeOf returns 0 for a bound of a window that is outside the years 1 to 9999.
+func timeOf(value []byte) int64 {
+	micros, _ := instant.Parse(textOf(value))
+	return micros
 }
 
 // published lists the kinds that analysts see. Keys and webhooks hold secrets.

@@ -12,6 +12,11 @@ type Values struct {
 	Ints  []int64
 }
 
+// Reset removes the cells, and keeps their memory.
+func (v *Values) Reset() {
+	v.Ints, v.Texts.Offsets, v.Texts.Data = v.Ints[:0], v.Texts.Offsets[:0], v.Texts.Data[:0]
+}
+
 // Rows is some rows of one table, by column.
 type Rows struct {
 	Table   *Table
