@@ -77,7 +77,9 @@ func InstantOf(t time.Time) Instant {
 
 // Micros returns a valid instant in microseconds since the epoch, or ifEmpty.
 func (t Instant) Micros(ifEmpty int64) int64 {
-	if micros, err := instant.Parse([]byte(t)); err == nil {
+	if t == "" { // Most are, and a failure to parse is slow.
+		return ifEmpty
+	} else if micros, err := instant.Parse([]byte(t)); err == nil {
 		return micros
 	}
 	return ifEmpty

@@ -147,12 +147,14 @@ func Upload(name, upload string, expires schemas.Instant, now time.Time) Edit {
 // Expire empties the stored lists of the audiences whose time has come.
 func Expire(now time.Time) Edit {
 	return func(c *Catalog) (changes []Change, _ error) {
-		for _, a := range sorted(c.Audiences, "") {
-			end, last := a.Expires.Micros(schemas.Latest), c.resets[a.Name]
-			if end <= now.UnixMicro() && (last.Time < end || last.Upload != "" || last.Where != "") {
-				changes = append(changes, Change{Kind: Audience, Name: a.Name, Action: Expired, Version: c.Version(Audience, a.Name)})
+		for name, a := range c.Audiences { // This runs every second, and seldom finds any.
+			if end := a.Expires.Micros(schemas.Latest); end <= now.UnixMicro() {
+				if last := c.resets[name]; last.Time < end || last.Upload != "" || last.Where != "" {
+					changes = append(changes, Change{Kind: Audience, Name: name, Action: Expired, Version: c.Version(Audience, name)})
+				}
 			}
 		}
+		slices.SortFunc(changes, func(a, b Change) int { return cmp.Compare(a.Name, b.Name) })
 		return changes, nil
 	}
 }

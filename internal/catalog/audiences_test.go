@@ -51,3 +51,16 @@ func TestWhatReplacesAnAudiencesList(t *testing.T) {
 	resets(apply(schemas.Audience{Name: "b", Where: "y"}), "b=")
 	resets(catalog.DeleteAudience("streamed", true), "streamed=")
 }
+
+func TestAChangeToAnAudienceChecksTheCohortsThatStay(t *testing.T) {
+	now, journal := time.Now(), catalog.NewJournal()
+	e := schemas.Experiment{Name: "e", Variants: []schemas.Variant{{Name: "a"}}}
+	e.Cohort = `audience("vip")`
+	changes, err := catalog.Apply(schemas.Definitions{Audiences: []schemas.Audience{{Name: "vip"}}, Experiments: []schemas.Experiment{e}}, now)(journal.Current())
+	if err != nil || journal.Add(&catalog.Revision{Format: catalog.RevisionFormat, Number: 1, Changes: changes}) != nil {
+		t.Fatal("defining:", err)
+	}
+	if _, err := catalog.Delete(catalog.Audience, "vip")(journal.Current()); err == nil || err.Error() != `audience "vip" is used by experiment "e"` {
+		t.Errorf("deleting it: %v", err)
+	}
+}

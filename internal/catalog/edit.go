@@ -120,8 +120,9 @@ func (d *draft) describe(faults []fault) string {
 
 // after returns the ways in which the objects would disagree after some changes.
 func (c *Catalog) after(changes []Change, now time.Time) ([]fault, error) {
+	changes = slices.DeleteFunc(slices.Clone(changes), Change.IsNone)
 	next, err := c.trial(changes, now)
-	return next.references(now.UnixMicro()), err
+	return next.references(changes, now.UnixMicro()), err
 }
 
 func (c *Catalog) trial(changes []Change, now time.Time) (*Catalog, error) {

@@ -13,26 +13,29 @@ import (
 )
 
 // references returns every way in which the objects of a catalog disagree, each
-// with the object at fault.
-func (c *Catalog) references(now int64) (faults []fault) {
+// with the object at fault. They agreed before some changes, so a cohort is compiled
+// again only if those touch its object, or any audience.
+func (c *Catalog) references(changes []Change, now int64) (faults []fault) {
+	changed := map[ref]bool{}
+	for _, change := range changes {
+		changed[ref{change.Kind, change.Name}] = true
+	}
+	audiences := slices.ContainsFunc(changes, func(change Change) bool { return change.Kind == Audience })
 	add := func(kind Kind, name, format string, args ...any) {
 		faults = append(faults, fault{ref{kind, name}, fmt.Errorf(format, args...)})
 	}
 	cohort := func(kind Kind, name, field, text string) {
-		for _, audience := range filter.Audiences(text) {
-			if audience != filter.Staff && c.Audiences[audience] == nil {
-				add(kind, name, "%s: %w", field, notFound(Audience, audience))
-			}
-		}
-		if _, err := schemas.Audiences(c.Audiences).Compile(text); err != nil && kind != Audience {
-			add(kind, name, "%s: %w", field, err)
+		if at := (ref{kind, name}); audiences || changed[at] {
+			faults = append(faults, c.cohortFaults(at, field, text)...)
 		}
 	}
-	faults = c.ratioFaults()
-	for _, a := range sorted(c.Audiences, "") {
-		cohort(Audience, a.Name, "where", a.Where)
+	if faults = c.ratioFaults(); audiences {
+		for _, a := range sorted(c.Audiences, "") {
+			cohort(Audience, a.Name, "where", a.Where)
+		}
+		faults = append(faults, c.audienceFaults()...)
 	}
-	if faults = append(faults, c.audienceFaults()...); len(faults) > 0 {
+	if len(faults) > 0 {
 		return faults
 	}
 	experiments := sorted(c.Experiments, "")
@@ -65,6 +68,20 @@ func (c *Catalog) references(now int64) (faults []fault) {
 		} else if err := overrides(&f, experiments, now); err != nil {
 			add(Flag, f.Name, "%w", err)
 		}
+	}
+	return faults
+}
+
+func (c *Catalog) cohortFaults(at ref, field, text string) (faults []fault) {
+	for _, audience := range filter.Audiences(text) {
+		if audience != filter.Staff && c.Audiences[audience] == nil {
+			faults = append(faults, fault{at, fmt.Errorf("%s: %w", field, notFound(Audience, audience))})
+		}
+	}
+	if at.kind == Audience { // audienceFaults compiles those.
+		return faults
+	} else if _, err := schemas.Audiences(c.Audiences).Compile(text); err != nil {
+		faults = append(faults, fault{at, fmt.Errorf("%s: %w", field, err)})
 	}
 	return faults
 }
