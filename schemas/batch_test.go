@@ -176,6 +176,9 @@ func TestStoredEncodingsNeverChange(t *testing.T) {
 	if got, err := schemas.DecodeSpans([]byte{14, 2, 0x80, 1, 1}, 3); err != nil || !slices.Equal(got, []schemas.Span{{Offset: 7, Rows: 2}, {Offset: 64, Rows: 1}}) {
 		t.Errorf("spans: %v, %v", got, err)
 	}
+	if got, err := schemas.DecodeWithout([]byte{0, 3, 0x80, 1}, 129); err != nil || !slices.Equal(got, []int{0, 3, 128}) {
+		t.Errorf("without: %v, %v", got, err)
+	}
 	var got []int
 	for _, id := range []string{"0", "42", "alice", "ユーザー", strings.Repeat("x", 300)} {
 		got = append(got, schemas.ShardOf([]byte(id), 8), schemas.ShardOf([]byte(id), 1000))
@@ -183,4 +186,25 @@ func TestStoredEncodingsNeverChange(t *testing.T) {
 	if want := []int{4, 332, 7, 455, 1, 577, 5, 957, 0, 440}; !slices.Equal(got, want) {
 		t.Errorf("shards: %v, want %v", got, want)
 	}
+}
+
+func FuzzDecodeWithout(f *testing.F) {
+	f.Add([]byte{0, 3, 0x80, 1}, uint8(129))
+	f.Add([]byte{3, 3}, uint8(9))
+	f.Add([]byte{9}, uint8(9))
+	f.Fuzz(func(t *testing.T, header []byte, rows uint8) {
+		without, err := schemas.DecodeWithout(header, int(rows))
+		if err != nil {
+			return
+		}
+		var kept []int
+		for row := range int(rows) {
+			if !slices.Contains(without, row) {
+				kept = append(kept, row)
+			}
+		}
+		if again, err := schemas.DecodeWithout(schemas.EncodeWithout(kept, int(rows)), int(rows)); err != nil || !slices.Equal(again, without) {
+			t.Fatalf("%v of %d rows came back as %v, %v", without, rows, again, err)
+		}
+	})
 }
