@@ -4,6 +4,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -23,7 +24,8 @@ type bench struct {
 	dir, binary, profiles string
 	scale                 float64
 	// sizes are multiples of the small one.
-	sizes []int
+	sizes      []int
+	ingestOnly bool
 }
 
 func main() {
@@ -34,6 +36,8 @@ func main() {
 	all = append(all, "features")
 	only := flag.String("only", strings.Join(all, ","), "the shapes to run, and whether to run the features")
 	once := flag.Bool("once", false, "leave out the small size")
+	flag.BoolVar(&b.ingestOnly, "ingest-only", false, "end each shape once it is ingested and checked")
+	other := flag.String("binary", "", "a build of splitfold to measure, in place of this tree's")
 	flag.Float64Var(&b.scale, "scale", 1, "what to multiply all sizes by")
 	flag.StringVar(&b.profiles, "profiles", "", "a folder for the server's profiles, which go tool pprof adds up: DIR/SHAPE-10x-STEP-*-cpu.pprof")
 	flag.Parse()
@@ -46,7 +50,7 @@ func main() {
 			return fmt.Errorf("-only takes %s, not %q", strings.Join(all, ", "), chosen[i])
 		}
 		return measure.WithBinary(ctx, "", func(dir, binary string) error {
-			b.dir, b.binary = dir, binary
+			b.dir, b.binary = dir, cmp.Or(*other, binary)
 			return b.run(ctx, chosen)
 		})
 	})
@@ -61,7 +65,7 @@ func (b *bench) run(ctx context.Context, chosen []string) error {
 		}
 		if err := b.atEachSize(ctx, shape.Name, func(t *trial) error {
 			t.note = func(what string, f figure) { shapes.add(shape.About, what, f) }
-			return t.shape(ctx, shape)
+			return t.shape(ctx, shape, b.ingestOnly)
 		}); err != nil {
 			return err
 		}

@@ -68,7 +68,7 @@ func (t *trial) send(ctx context.Context, bodies []body) error {
 }
 
 // shape takes one shape through ingestion, questions, both at once, and restarts.
-func (t *trial) shape(ctx context.Context, shape workload.Shape) error {
+func (t *trial) shape(ctx context.Context, shape workload.Shape, ingestOnly bool) error {
 	events := t.sized(shape.Events)
 	stream := workload.NewStream(shape, events)
 	if err := t.Start(ctx); err != nil {
@@ -87,6 +87,8 @@ func (t *trial) shape(ctx context.Context, shape workload.Shape) error {
 	} {
 		if err := t.profiled(ctx, step.name, step.run); err != nil {
 			return fmt.Errorf("%s: %w", step.name, err)
+		} else if ingestOnly {
+			return t.check(ctx, stream)
 		}
 	}
 	return t.restart(ctx, stream)

@@ -166,6 +166,7 @@ func (d *day) seal(rows *segment.Block, key dayKey) error {
 }
 
 type dayBuilder struct {
+	merger rollup.Merger
 	rows   *segment.Builder
 	names  []string
 	values []value.Value
@@ -192,7 +193,7 @@ func (b *dayBuilder) copyWindow(from *segment.Block, start int64) {
 
 func (b *dayBuilder) addWindow(window *rollup.Partial, sketches bool) error {
 	for group := range window.Cells {
-		states, _, err := window.Merged(group, sketches)
+		states, _, err := b.merger.Merged(window, group, sketches)
 		if err != nil {
 			return err
 		}

@@ -54,6 +54,34 @@ func TestUniquesAreExactThenAccurate(t *testing.T) {
 	}
 }
 
+func TestASparseExportIsTheSketchThatTheLibraryBuilds(t *testing.T) {
+	// registers spells a sketch in its dense form.
+	registers := func(sketch *hyperloglog.Sketch) []byte {
+		dense := hyperloglog.NewNoSparse()
+		if err := dense.Merge(sketch); err != nil {
+			t.Fatal(err)
+		}
+		data, _ := dense.MarshalBinary()
+		return data
+	}
+	for seed := range uint64(300) {
+		random, want := rand.New(rand.NewPCG(seed, 0)), hyperloglog.New14()
+		var u monoid.Uniques
+		for range random.IntN(1 << random.IntN(12)) {
+			hash := random.Uint64()
+			if random.IntN(4) == 0 { // Zeros after the register's bits have a key of another form.
+				hash = hash&^(1<<50-1) | random.Uint64()>>(14+random.IntN(51))
+			}
+			u.AddHash(hash)
+			want.InsertHash(hash)
+		}
+		var got hyperloglog.Sketch
+		if err := got.UnmarshalBinary(u.Export()); err != nil || got.Estimate() != want.Estimate() || !bytes.Equal(registers(&got), registers(want)) {
+			t.Fatalf("seed %d: %d, want %d: %v", seed, got.Estimate(), want.Estimate(), err)
+		}
+	}
+}
+
 func TestExportedUniquesMergeInTheirLibrary(t *testing.T) {
 	union := hyperloglog.New14()
 	for _, span := range [][2]int{{0, 0}, {0, 1500}, {1000, 9000}, {8990, 9100}} {

@@ -82,6 +82,21 @@ func New(k Kind) State {
 	}
 }
 
+// Renew returns the identity of a monoid, in the memory of one of its states where that is worth it.
+func Renew(k Kind, old State) State {
+	switch old := old.(type) {
+	case *Count:
+		*old = Count{}
+	case *Sum:
+		*old = Sum{}
+	case *Uniques:
+		*old = Uniques{hashes: old.hashes[:0]}
+	default:
+		return New(k)
+	}
+	return old
+}
+
 // Skip reads past an encoding, which for a sketch costs far less than to decode it.
 func Skip(k Kind, r *wire.Reader) {
 	switch k {

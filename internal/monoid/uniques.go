@@ -3,6 +3,7 @@ package monoid
 import (
 	"encoding/binary"
 	"math"
+	"math/bits"
 	"slices"
 
 	"github.com/axiomhq/hyperloglog"
@@ -128,15 +129,36 @@ func (u *Uniques) Merge(other State) {
 
 // Export implements Sketch, in the format of axiomhq/hyperloglog.
 func (u *Uniques) Export() []byte {
-	u.settle()
-	sketch := u.dense
-	if sketch == nil {
-		sketch = hyperloglog.New14()
-		for _, hash := range u.hashes {
-			sketch.InsertHash(hash)
+	if u.settle(); u.dense == nil {
+		return exportSparse(u.hashes)
+	}
+	data, _ := u.dense.MarshalBinary() // Only a bad precision fails.
+	return data
+}
+
+// exportSparse writes the library's sparse form of hashes that are in order. To build that
+// in the library takes ten times as long, for it sorts its list again as it grows.
+func exportSparse(hashes []uint64) []byte {
+	// A key is the first indexBits of a hash. If those past the register's are all zero,
+	// it also says where the next 1 is.
+	const version, sparse, indexBits, headerSize = 2, 1, 25, 20
+	keys := make([]uint32, len(hashes))
+	for i, hash := range hashes {
+		index := uint32(hash >> (64 - indexBits))
+		if keys[i] = index << 1; index%(1<<(indexBits-precision)) == 0 {
+			keys[i] = index<<7 | uint32(bits.LeadingZeros64(hash<<indexBits|(1<<indexBits-1))+1)<<1 | 1
 		}
 	}
-	data, _ := sketch.MarshalBinary() // Only a bad precision fails.
+	slices.Sort(keys)
+	keys = slices.Compact(keys)
+	data, last := make([]byte, headerSize, headerSize+4*len(keys)), uint32(0)
+	for _, key := range keys {
+		data, last = binary.AppendUvarint(data, uint64(key-last)), key
+	}
+	copy(data, []byte{version, precision, 0, sparse})
+	for i, field := range [...]uint32{0, uint32(len(keys)), last, uint32(len(data) - headerSize)} { // The first counts keys outside the list.
+		binary.BigEndian.PutUint32(data[4+4*i:], field)
+	}
 	return data
 }
 
@@ -155,16 +177,18 @@ func (u *Uniques) Append(dst []byte) []byte {
 
 // Decode implements State.
 func (u *Uniques) Decode(r *wire.Reader) {
-	u.hashes = make([]uint64, r.Count(8))
+	count := r.Count(8)
+	u.hashes = slices.Grow(u.hashes, count)[:count]
 	for i := range u.hashes {
 		u.hashes[i] = r.Fixed()
 	}
 	if data := r.Bytes(); len(data) > 0 {
-		var sketch hyperloglog.Sketch
-		u.densify()
-		if sketch.UnmarshalBinary(data) != nil || u.dense.Merge(&sketch) != nil {
+		sketch := new(hyperloglog.Sketch)
+		if count > 0 || sketch.UnmarshalBinary(data) != nil || data[1] != precision || data[3] != 0 { // That marks the sparse form.
 			r.Fail()
+			return
 		}
+		u.dense = sketch
 	}
 }
 

@@ -22,6 +22,8 @@ type gatherer struct {
 	t       *testing.T
 	windows map[string]*rollup.Partial
 	records map[string]rollup.Record
+	decoder rollup.Decoder
+	merger  rollup.Merger
 }
 
 func newGatherer(t *testing.T) *gatherer {
@@ -32,14 +34,13 @@ func (g *gatherer) merge(part []byte) {
 	p, err := rollup.DecodePartial(part)
 	shardtest.Check(g.t, err)
 	key := p.Key(p.Start)
-	if g.windows[key] == nil {
-		g.windows[key] = p.Empty()
-	}
 	var changed []string
-	g.windows[key].Merge(p, func(group string) { changed = append(changed, group) })
+	g.windows[key], err = g.decoder.Merge(g.windows[key], part, func(group string) { changed = append(changed, group) })
+	shardtest.Check(g.t, err)
 	for _, group := range changed {
-		key, data, err := g.windows[key].Record(group, 0)
+		name, data, err := g.merger.Record(g.windows[key], group, 0)
 		shardtest.Check(g.t, err)
+		key := string(name)
 		var r rollup.Record
 		shardtest.Check(g.t, json.Unmarshal(data, &r))
 		old, known := g.records[key]

@@ -79,6 +79,20 @@ func TestMergeLaws(t *testing.T) {
 	}
 }
 
+func TestAWindowThatSaysTheSameAgainChangesNothing(t *testing.T) {
+	first, again := blank.Empty(), blank.Empty()
+	for _, group := range []string{`["same"]`, `["other"]`, `["gone"]`} {
+		first.Cells[group] = cell(0, 1)
+	}
+	again.Cells[`["same"]`], again.Cells[`["other"]`], again.Resets[0] = cell(0, 1), cell(0, 2), 2
+	again.Cells[`["same"]`][0].Version = 2
+	var changed []string
+	first.Merge(again, func(group string) { changed = append(changed, group) })
+	if !slices.Equal(changed, []string{`["other"]`, `["gone"]`}) || !reflect.DeepEqual(first, again) {
+		t.Errorf("%v changed, which leaves %s", changed, asJSON(first))
+	}
+}
+
 func TestALargePartialIsSplitWithItsResetLast(t *testing.T) {
 	before, after := blank.Empty(), blank.Empty()
 	for i := range 1500 {
@@ -151,7 +165,7 @@ func FuzzDecodePartial(f *testing.F) {
 		window := p.Empty()
 		window.Merge(p, func(string) {})
 		for group := range window.Cells {
-			if _, record, err := window.Record(group, 0); err == nil && !json.Valid(record) {
+			if _, record, err := new(rollup.Merger).Record(window, group, 0); err == nil && !json.Valid(record) {
 				t.Fatalf("the record is %s", record)
 			}
 		}

@@ -124,11 +124,14 @@ func (f *Folder) Publish() []*Partial {
 	f.round++
 	var partials []*Partial
 	for _, s := range f.states {
+		first := len(partials)
 		for _, w := range s.hot {
 			if w.whole || len(w.changed) > 0 {
 				partials = append(partials, f.publish(s, w))
 			}
 		}
+		// gather reads its table, and the warehouse its files, fastest in order.
+		slices.SortFunc(partials[first:], func(a, b *Partial) int { return cmp.Compare(a.Start, b.Start) })
 	}
 	f.evict()
 	f.states = slices.DeleteFunc(f.states, func(s *state) bool { return s.retired && s.due.IsEmpty() && s.owed.IsEmpty() })
@@ -137,14 +140,17 @@ func (f *Folder) Publish() []*Partial {
 
 func (f *Folder) publish(s *state, w *window) *Partial {
 	p, version := newPartial(&s.shape, w.number*s.shape.Length), f.snapshot.Offset
-	for _, c := range w.changed {
-		var states []byte
+	cells := make([]Cell, len(w.changed))
+	var states []byte
+	for i, c := range w.changed {
 		size := cellCost + len(c.group)
+		states = states[:0]
 		for _, state := range c.states {
 			states = state.Append(states)
 			size += state.Size()
 		}
-		p.Cells[c.group] = []Cell{{Shard: f.shard, Version: version, States: states}}
+		cells[i] = Cell{Shard: f.shard, Version: version, States: slices.Clone(states)}
+		p.Cells[c.group] = cells[i : i+1 : i+1]
 		w.size, c.size, c.changed = w.size+size-c.size, size, false
 	}
 	if w.whole {

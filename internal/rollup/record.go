@@ -1,6 +1,7 @@
 package rollup
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/json"
@@ -33,58 +34,93 @@ type Record struct {
 	Sketches map[string][]byte `json:"sketches"`
 }
 
-// Merged returns a group's aggregates over all shards, and its version: the sum
-// of what is known of each shard, which grows whenever the group changes. Unless
+// Merger merges the cells of groups, and reuses its memory for each. The zero value is
+// ready, and serves one goroutine.
+type Merger struct {
+	shape *Shape
+	// all has the aggregates of a group, and one those of a cell.
+	all, one []monoid.State
+	cell     wire.Reader
+	text     []byte
+}
+
+// Merged returns a group's aggregates over all shards, which are valid until the next call, and its version:
+// the sum of what is known of each shard, which grows whenever the group changes. Unless
 // sketches is set, those are left empty.
-func (p *Partial) Merged(group string, sketches bool) (states []monoid.State, version int64, err error) {
+func (m *Merger) Merged(p *Partial, group string, sketches bool) (states []monoid.State, version int64, err error) {
+	if m.shape != p.Shape {
+		m.shape, m.all, m.one = p.Shape, p.newStates(), p.newStates()
+	}
 	for _, reset := range p.Resets {
 		version += reset
 	}
-	states = p.newStates()
-	for _, cell := range p.Cells[group] {
-		version += cell.Version - p.Resets[cell.Shard]
-		r := wire.NewReader(cell.States)
-		for i, state := range p.newStates() {
-			if _, isSketch := state.(monoid.Sketch); isSketch && !sketches {
-				monoid.Skip(p.Kinds[i], r)
-				continue
+	for i, kind := range p.Kinds {
+		m.all[i] = monoid.Renew(kind, m.all[i])
+	}
+	for n, cell := range p.Cells[group] {
+		version, m.cell = version+cell.Version-p.Resets[cell.Shard], *wire.NewReader(cell.States)
+		for i, kind := range p.Kinds {
+			if _, isSketch := m.all[i].(monoid.Sketch); isSketch && !sketches {
+				monoid.Skip(kind, &m.cell)
+			} else if n == 0 {
+				m.all[i].Decode(&m.cell)
+			} else {
+				m.one[i] = monoid.Renew(kind, m.one[i])
+				m.one[i].Decode(&m.cell)
+				m.all[i].Merge(m.one[i])
 			}
-			state.Decode(r)
-			states[i].Merge(state)
 		}
-		if err := r.Close(); err != nil {
+		if err := m.cell.Close(); err != nil {
 			return nil, 0, fmt.Errorf("reading a cell of %s: %w", p.Key(p.Start), err)
 		}
 	}
-	return states, version, nil
+	return m.all, version, nil
 }
 
-// Record returns a group's key, and its Record as JSON. Versions count from origin.
-func (p *Partial) Record(group string, origin int64) (key string, record []byte, err error) {
-	states, version, err := p.Merged(group, true)
+// Record returns a group's key, and its Record as JSON. The caller owns both. Versions count from origin.
+func (m *Merger) Record(p *Partial, group string, origin int64) (key, record []byte, err error) {
+	states, version, err := m.Merged(p, group, true)
 	if err != nil {
-		return "", nil, err
+		return nil, nil, err
 	}
-	if key = p.Key(p.Start) + "/" + group; len(group) > maxGroupInKey {
-		key = fmt.Sprintf("%s/%x", p.Key(p.Start), sha256.Sum256([]byte(group)))
+	b := append(appendTime(p.appendKeyPrefix(m.text[:0]), p.Start), '/')
+	if len(group) > maxGroupInKey {
+		b = fmt.Appendf(b, "%x", sha256.Sum256([]byte(group)))
+	} else {
+		b = append(b, group...)
 	}
-	b := jsonscan.AppendQuote(append(make([]byte, 0, 512), `{"format":1,"key":`...), key)
+	keySize := len(b)
+	b = jsonscan.AppendQuote(append(b, `{"format":1,"key":`...), string(b))
 	b = strconv.AppendInt(append(b, `,"version":`...), origin+version, 10)
 	b = jsonscan.AppendQuote(append(b, `,"rollup":`...), p.Name)
-	b = fmt.Appendf(b, `,"generation":%d,"start":"%s","end":"%s"`, p.Generation, formatTime(p.Start), formatTime(p.Start+p.Length))
-	if len(p.Cells[group]) == 0 {
+	b = strconv.AppendInt(append(b, `,"generation":`...), p.Generation, 10)
+	b = appendTime(append(b, `,"start":"`...), p.Start)
+	if b = append(appendTime(append(b, `","end":"`...), p.Start+p.Length), '"'); len(p.Cells[group]) == 0 {
 		b = append(b, `,"empty":true`...)
 	}
-	if b, err = p.appendGroup(append(b, `,"group":{`...), group); err != nil {
-		return "", nil, err
+	if b, err = p.appendGroup(append(b, `,"group":{`...), group); err == nil {
+		b, err = p.appendStates(append(b, `},"values":{`...), states)
 	}
-	b = append(b, `},"values":{`...)
+	if err != nil {
+		return nil, nil, err
+	}
+	m.text, b = b, bytes.Clone(b)
+	return b[:keySize:keySize], b[keySize:], nil
+}
+
+// appendStates ends a record, with its values and then its sketches.
+func (p *Partial) appendStates(b []byte, states []monoid.State) ([]byte, error) {
 	for i, state := range states {
-		result, err := json.Marshal(state.Result())
-		if err != nil {
-			return "", nil, err
+		b = jsonscan.AppendName(b, p.Aggregates[i])
+		result := state.Result()
+		if count, ok := result.(int64); ok {
+			b = strconv.AppendInt(b, count, 10)
+			continue
 		}
-		b = append(jsonscan.AppendName(b, p.Aggregates[i]), result...)
+		text, err := json.Marshal(result)
+		if b = append(b, text...); err != nil {
+			return nil, err
+		}
 	}
 	b = append(b, `},"sketches":{`...)
 	for i, state := range states {
@@ -93,7 +129,7 @@ func (p *Partial) Record(group string, origin int64) (key string, record []byte,
 			b = append(base64.StdEncoding.AppendEncode(b, sketch.Export()), '"')
 		}
 	}
-	return key, append(b, "}}"...), nil
+	return append(b, "}}"...), nil
 }
 
 func (p *Partial) appendGroup(b []byte, group string) ([]byte, error) {

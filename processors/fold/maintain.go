@@ -16,9 +16,13 @@ const (
 	// tick is how often changed windows are published. Ticks follow the wall
 	// clock, so that all shards' partials reach gather together.
 	tick = 500 * time.Millisecond
-	// While rows are waiting, owed windows wait too, for up to maxDeferral.
-	// They are then folded once, and not once for each part that arrives.
+	// While rows are waiting, rollups wait too, for up to maxDeferral.
+	// A window is then folded and sent once, and not once for each part that arrives.
 	backlogFades, maxDeferral = 300 * time.Millisecond, 10 * time.Second
+	// While rows keep coming, a shard's partials take at most paceBytes a second, and wait at most
+	// longestPace for that. Each states whole groups, so with thousands of sketches they would
+	// take all the time there is, however few the rows.
+	paceBytes, longestPace = 4 << 20, 5 * time.Second
 )
 
 // maintain takes a step whenever there is something to do, until the session ends.
@@ -28,10 +32,10 @@ func (o *owner) maintain(s *topics.Session) error {
 		if err := o.step(s, false); err != nil {
 			return err
 		}
-		if o.folder.Owes() && !o.deferring() {
+		if o.folder.Owes() && !o.held {
 			continue
 		}
-		if !o.folder.Owes() {
+		if !o.held {
 			var aged <-chan time.Time
 			if !o.oldestOpen.IsZero() {
 				aged = time.After(time.Until(o.oldestOpen.Add(o.config.HandOffAge)))
@@ -55,7 +59,7 @@ func (o *owner) inBacklog() bool { return time.Since(time.Unix(0, o.backlogAt.Lo
 
 func (o *owner) deferring() bool { return o.inBacklog() && time.Since(o.lastRefolds) < maxDeferral }
 
-// step brings the rollups up to date, hands the shard off if that is due or
+// step brings the rollups up to date unless they must wait, hands the shard off if that is due or
 // last is set, and marks how far it is.
 func (o *owner) step(s *topics.Session, last bool) error {
 	o.publishing.Lock()
@@ -82,8 +86,11 @@ func (o *owner) step(s *topics.Session, last bool) error {
 	if err == nil {
 		err = o.folder.Absorb(step, plans)
 	}
-	if err == nil {
-		err = o.publish(s.Grace(), !last && !o.deferring())
+	paced := len(step.Fresh) > 0 && step.HandOff == nil && time.Now().Before(o.nextPartials)
+	if o.held = !last && (o.deferring() || paced); err == nil && !o.held {
+		err = o.publish(s.Grace(), !last)
+	} else if o.inBacklog() {
+		o.store.Shed()
 	}
 	if err == nil && step.HandOff != nil {
 		err = o.handOff(s.Grace(), step.HandOff)
@@ -91,15 +98,17 @@ func (o *owner) step(s *topics.Session, last bool) error {
 	if err != nil {
 		return fmt.Errorf("shard %d: %w", o.number, err)
 	}
-	position := topics.Position{Offset: o.chain.State.Progress.Offset, Reached: o.folder.Settled()}
-	s.Mark(o.config.Cluster.Batches, int32(o.number), position)
+	if !o.held {
+		o.settled = o.folder.Settled()
+	}
+	s.Mark(o.config.Cluster.Batches, int32(o.number), topics.Position{Offset: o.chain.State.Progress.Offset, Reached: o.settled})
 	return nil
 }
 
 // publish sends the windows that changed. With refold it also works off owed
 // windows, for about one tick.
 func (o *owner) publish(ctx context.Context, refold bool) error {
-	cluster, start := o.config.Cluster, time.Now()
+	cluster, start, size := o.config.Cluster, time.Now(), 0
 	for round := 0; ; round++ {
 		if refold {
 			o.folder.Refold()
@@ -112,11 +121,13 @@ func (o *owner) publish(ctx context.Context, refold bool) error {
 			key := []byte(partial.Key(partial.Start))
 			for _, part := range partial.Encode() {
 				records = append(records, &kgo.Record{Topic: cluster.Partials, Partition: cluster.PartitionOf(cluster.Partials, key), Key: key, Value: part})
+				size += len(part)
 			}
 		}
 		if err := cluster.Send(ctx, records...); err != nil {
 			return err
 		}
+		o.nextPartials = start.Add(min(time.Second/paceBytes*time.Duration(size), longestPace))
 		if round > 0 || o.inBacklog() {
 			o.store.Shed()
 		}

@@ -51,6 +51,11 @@ type owner struct {
 	folder      *rollup.Folder
 	oldestOpen  time.Time
 	lastRefolds time.Time
+	// held says that the last step sent no partials. nextPartials is when their pace allows more.
+	held         bool
+	nextPartials time.Time
+	// settled is the folder's, as of the last that were sent.
+	settled int64
 }
 
 // load claims a shard, and makes its owner from a spare that the caller has locked.

@@ -104,6 +104,7 @@ func (p *partition) close() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.ready.Store(false)
+	p.table.release()
 }
 
 // Read calls visit with each window's start, in order, and with the window itself if it
@@ -132,19 +133,14 @@ func (p *partition) copyOf(key string) (*rollup.Partial, error) {
 	if !p.ready.Load() {
 		return nil, away(p.number)
 	}
-	copied := new(window)
 	if w := p.windows[key]; w != nil {
-		copied.absorb(w.Partial)
-		return copied.Partial, nil
+		copied := w.Empty()
+		copied.Merge(w.Partial, func(string) {})
+		return copied, nil
 	}
-	_, err := p.table.load(key, copied)
-	return copied.Partial, err
-}
-
-// absorb merges a partial in without noting a change.
-func (w *window) absorb(partial *rollup.Partial) {
-	if w.Partial == nil {
-		w.Partial = partial.Empty()
+	w, err := p.table.load(key)
+	if err != nil {
+		return nil, err
 	}
-	w.Merge(partial, func(string) {})
+	return w.Partial, nil
 }

@@ -10,17 +10,14 @@ import (
 	"path/filepath"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/lovoo/goka/storage"
+	"github.com/syndtr/goleveldb/leveldb"
 	"github.com/syndtr/goleveldb/leveldb/opt"
 
 	"github.com/splitfold/splitfold/processors"
 	"github.com/splitfold/splitfold/topics"
 )
-
-// linger lets the partials of one tick arrive before their windows are emitted.
-const linger = 50 * time.Millisecond
 
 // Gather is one member of the group, and the windows that it holds.
 type Gather struct {
@@ -40,7 +37,7 @@ type holding struct {
 
 // Run is a member of the group until ctx ends or it fails. It may be run again.
 func (g *Gather) Run(ctx context.Context) error {
-	st := &stage{cluster: g.Cluster, dir: g.Dir, held: &g.held, tables: map[int32]storage.Storage{}}
+	st := &stage{cluster: g.Cluster, dir: g.Dir, held: &g.held, tables: map[int32]local{}}
 	p := processors.Processor{Cluster: g.Cluster, Log: g.Log, Group: g.Cluster.Gather, Storage: st.openTable}
 	return p.RunStage(ctx, st, g.Cluster.Partials)
 }
@@ -52,21 +49,25 @@ type stage struct {
 	partitions map[int32]*partition
 
 	mu     sync.Mutex
-	tables map[int32]storage.Storage
+	tables map[int32]local
 }
 
 // openTable is Goka's storage builder. A cache that cannot be opened is
 // dropped, and Goka fills it again from Kafka.
 func (st *stage) openTable(topic string, number int32) (storage.Storage, error) {
-	dir := filepath.Join(st.dir, fmt.Sprint(number))
-	build := storage.BuilderWithOptions(dir, &opt.Options{WriteBuffer: 1 << 20, BlockCacheCapacity: 1 << 20, Compression: opt.NoCompression})
-	table, err := build(topic, number)
+	dir := filepath.Join(st.dir, fmt.Sprint(number), fmt.Sprintf("%s.%d", topic, number))
+	options := &opt.Options{WriteBuffer: 1 << 20, BlockCacheCapacity: 1 << 20, Compression: opt.NoCompression}
+	db, err := leveldb.OpenFile(dir, options)
 	if err != nil && os.RemoveAll(dir) == nil {
-		table, err = build(topic, number)
+		db, err = leveldb.OpenFile(dir, options)
 	}
+	if err != nil {
+		return nil, err
+	}
+	table, err := storage.New(db)
 	st.mu.Lock()
 	defer st.mu.Unlock()
-	st.tables[number] = table
+	st.tables[number] = local{table, db}
 	return table, err
 }
 
@@ -100,7 +101,8 @@ func (st *stage) Begin(s *topics.Session) error {
 }
 
 func (st *stage) Handle(_ *topics.Session, run *topics.Run) error {
-	return st.partitions[run.Partition].merge(run)
+	st.partitions[run.Partition].merge(run)
+	return nil
 }
 
 func (st *stage) End(*topics.Session) error {

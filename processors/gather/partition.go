@@ -2,11 +2,11 @@ package gather
 
 import (
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/lovoo/goka/storage"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/splitfold/splitfold/internal/rollup"
@@ -14,8 +14,12 @@ import (
 )
 
 const (
-	// Windows are saved to the table, and leave memory, once the partials merged
-	// since the last save are this old or this large.
+	// linger lets the partials of one tick arrive before their windows are emitted. After an
+	// emission that took longer, the rest is as long as that, up to longestRest.
+	linger, longestRest = 50 * time.Millisecond, 2 * time.Second
+	// Windows are saved to the table, and leave memory, once the partials merged since the last
+	// save are this old, or the windows this large. The largest has room of its own, twice
+	// over: it would otherwise be saved and loaded again for each part of it that arrives.
 	saveAge   = 30 * time.Second
 	saveBytes = 4 << 20
 	// windowCost is about what a window takes in memory beside its partials.
@@ -34,14 +38,20 @@ type partition struct {
 
 	mu sync.Mutex
 	// windows holds those that changed since the last save.
-	windows  map[string]*window
-	size     int
+	windows map[string]*window
+	// size is about what they take, and largest the most that one of them has.
+	size, largest int
+	// changed holds those that have groups to emit, in order of arrival.
+	changed  []*window
+	merger   rollup.Merger
 	position topics.Position
 	next     int64
 	// The partition answers queries once next reaches answersFrom, its end when the
 	// session began. It is then past anything that an earlier owner showed.
 	answersFrom int64
 	ready       atomic.Bool
+	// backlog says that more partials are on their way, which would outdate what was emitted now.
+	backlog atomic.Bool
 	// calendars is kept for the rollups that have been queried, by the prefix of their keys.
 	calendars map[string]calendar
 }
@@ -49,53 +59,64 @@ type partition struct {
 type window struct {
 	*rollup.Partial
 	// entries are the window's keys in the table.
-	entries []string
-	// changed holds the groups to emit.
-	changed map[string]struct{}
+	entries [][]byte
+	// changed lists the groups to emit, perhaps more than once.
+	changed []string
+	// size counts the bytes of its cells. Since they were last counted, arrived bytes have added to them or replaced some.
+	size, arrived int
 }
 
-func newPartition(cluster *topics.Cluster, s *topics.Session, number int32, local storage.Storage, offset int64) *partition {
+func newPartition(cluster *topics.Cluster, s *topics.Session, number int32, local local, offset int64) *partition {
 	return &partition{
 		cluster: cluster, session: s, number: number, table: newTable(cluster, number, local),
 		wake: make(chan struct{}, 1), windows: map[string]*window{}, calendars: map[string]calendar{}, position: topics.At(offset), next: offset,
 	}
 }
 
-func (p *partition) merge(run *topics.Run) error {
+// merge takes in a run. An error fails the session.
+func (p *partition) merge(run *topics.Run) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, r := range run.Records {
 		if err := p.mergeRecord(r); err != nil {
-			return fmt.Errorf("%s/%d offset %d: %w", r.Topic, r.Partition, r.Offset, err)
+			// Under the lock, so that nothing of the record is emitted.
+			p.session.Fail(fmt.Errorf("%s/%d offset %d: %w", r.Topic, r.Partition, r.Offset, err))
+			return
+		}
+		if p.next = r.Offset + 1; p.size >= saveBytes+2*p.largest {
+			p.flushLocked(true)
 		}
 	}
-	p.next = run.Next()
 	p.ready.Store(p.next >= p.answersFrom)
+	p.backlog.Store(run.Backlog)
 	topics.Signal(p.wake)
-	if p.size >= saveBytes {
-		p.flushLocked(true)
-	}
-	return nil
 }
 
-func (p *partition) mergeRecord(r *kgo.Record) error {
-	partial, err := rollup.DecodePartial(r.Value)
-	if err != nil {
+func (p *partition) mergeRecord(r *kgo.Record) (err error) {
+	w, size := p.windows[string(r.Key)], 0
+	if w != nil {
+		size = windowCost + w.size + w.arrived
+	} else if w, err = p.table.load(string(r.Key)); err != nil {
 		return err
 	}
-	w := p.windows[string(r.Key)]
-	if w == nil {
-		w = &window{Partial: partial.Empty(), changed: map[string]struct{}{}}
-		size, err := p.table.load(string(r.Key), w)
-		if err != nil {
-			return err
+	merged, err := p.table.decoder.Merge(w.Partial, r.Value, func(group string) {
+		if w.changed = append(w.changed, group); len(w.changed) == 1 {
+			p.changed = append(p.changed, w)
 		}
-		p.windows[string(r.Key)], p.size = w, p.size+windowCost+size/4
+	})
+	if err != nil {
+		return err
+	} else if w.Partial = merged; size == 0 {
+		p.windows[string(r.Key)] = w
 	}
-	w.Merge(partial, func(group string) { w.changed[group] = struct{}{} })
-	p.size += len(r.Value)
-	if c := p.calendars[partial.KeyPrefix()]; c != nil {
-		c.touch(partial.Start)
+	if w.arrived += len(r.Value); w.arrived > max(windowCost, w.size/4) {
+		w.size, w.arrived = w.Size(), 0
+	}
+	p.size, p.largest = p.size+windowCost+w.size+w.arrived-size, max(p.largest, w.size+w.arrived)
+	if len(p.calendars) == 0 {
+		return nil
+	} else if c := p.calendars[w.KeyPrefix()]; c != nil {
+		c.touch(w.Start)
 	}
 	return nil
 }
@@ -104,7 +125,7 @@ func (p *partition) mergeRecord(r *kgo.Record) error {
 func (p *partition) run() error {
 	ctx := p.session.Context()
 	var saveAt <-chan time.Time
-	for {
+	for rest, flushed := linger, time.Now(); ; {
 		save := false
 		select {
 		case <-p.wake:
@@ -115,10 +136,13 @@ func (p *partition) run() error {
 			save, saveAt = true, nil
 		case <-ctx.Done():
 		}
-		if topics.Pause(ctx, linger) != nil {
+		if topics.Pause(ctx, rest) != nil {
 			return nil //nolint:nilerr // The session is over.
 		}
-		p.flush(save)
+		if start := time.Now(); save || !p.backlog.Load() || start.Sub(flushed) > 2*longestRest {
+			p.flush(save)
+			rest, flushed = min(max(linger, time.Since(start)), longestRest), time.Now()
+		}
 	}
 }
 
@@ -138,7 +162,7 @@ func (p *partition) flushLocked(save bool) {
 	err := p.emit()
 	if p.position.Reached = p.next; err == nil && save {
 		err = p.table.save(p.session.Grace(), p.windows)
-		p.windows, p.size, p.position.Offset = map[string]*window{}, 0, p.next
+		p.windows, p.size, p.largest, p.position.Offset = map[string]*window{}, 0, 0, p.next
 	}
 	if err != nil {
 		p.session.Fail(err) // Under the lock, so that nothing more is marked.
@@ -150,13 +174,14 @@ func (p *partition) flushLocked(save bool) {
 func (p *partition) emit() error {
 	var records []*kgo.Record
 	size := 0
-	for _, w := range p.windows {
-		for group := range w.changed {
-			key, value, err := w.Record(group, p.cluster.Origin)
+	for _, w := range p.changed {
+		slices.Sort(w.changed)
+		for _, group := range slices.Compact(w.changed) {
+			key, value, err := p.merger.Record(w.Partial, group, p.cluster.Origin)
 			if err != nil {
 				return err
 			}
-			record := &kgo.Record{Topic: p.cluster.Rollups, Key: []byte(key), Value: value}
+			record := &kgo.Record{Topic: p.cluster.Rollups, Key: key, Value: value}
 			record.Partition = p.cluster.PartitionOf(record.Topic, record.Key)
 			if records, size = append(records, record), size+len(value); size >= sendBytes {
 				if err := p.cluster.Send(p.session.Grace(), records...); err != nil {
@@ -165,7 +190,8 @@ func (p *partition) emit() error {
 				records, size = nil, 0
 			}
 		}
-		clear(w.changed)
+		w.changed = nil
 	}
+	p.changed = nil
 	return p.cluster.Send(p.session.Grace(), records...)
 }

@@ -5,9 +5,14 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"maps"
+	"slices"
+	"strconv"
 	"time"
 
 	"github.com/lovoo/goka/storage"
+	"github.com/syndtr/goleveldb/leveldb"
+	"github.com/syndtr/goleveldb/leveldb/iterator"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/splitfold/splitfold/internal/chrono"
@@ -24,36 +29,51 @@ import (
 type table struct {
 	cluster   *topics.Cluster
 	partition int32
-	// local is Goka's copy. It gets only what Kafka has acknowledged.
-	local  storage.Storage
-	writer string
-	serial int
+	local     local
+	decoder   rollup.Decoder
+	writer    string
+	serial    int64
+	// cursor is nil until the first load after a write. It stands just past the entries that start with sought.
+	cursor iterator.Iterator
+	sought []byte
 }
 
-func newTable(cluster *topics.Cluster, partition int32, local storage.Storage) table {
+// local is Goka's copy of a table. It gets only what Kafka has acknowledged.
+type local struct {
+	storage.Storage
+	db *leveldb.DB
+}
+
+func newTable(cluster *topics.Cluster, partition int32, local local) table {
 	return table{cluster: cluster, partition: partition, local: local, writer: rand.Text()[:12]}
 }
 
-// load merges a window's entries into w, and returns their size.
-func (t *table) load(key string, w *window) (size int, err error) {
-	it, err := t.local.IteratorWithRange([]byte(key+"/"), nil)
-	if err != nil {
-		return 0, err
+// load returns a window as its entries have it. Its Partial is nil if there are none. Windows
+// mostly come in order, and the cursor then stands where the next one is, or would be.
+func (t *table) load(key string) (w *window, err error) {
+	prefix := append([]byte(key), '/')
+	if t.cursor == nil {
+		t.cursor = t.local.db.NewIterator(nil, nil)
+		t.cursor.Seek(prefix)
+	} else if bytes.Compare(prefix, t.sought) <= 0 || (t.cursor.Valid() && bytes.Compare(t.cursor.Key(), prefix) < 0) {
+		t.cursor.Seek(prefix)
 	}
-	defer it.Release()
-	for it.Next() {
-		value, err := it.Value()
-		if err != nil {
-			return 0, err
+	w, t.sought = new(window), prefix
+	for ; t.cursor.Valid() && bytes.HasPrefix(t.cursor.Key(), prefix); t.cursor.Next() {
+		if w.Partial, err = t.decoder.Merge(w.Partial, t.cursor.Value(), func(string) {}); err != nil {
+			return nil, fmt.Errorf("table entry %s: %w", t.cursor.Key(), err)
 		}
-		partial, err := rollup.DecodePartial(value)
-		if err != nil {
-			return 0, fmt.Errorf("table entry %s: %w", it.Key(), err)
-		}
-		w.absorb(partial)
-		w.entries, size = append(w.entries, string(it.Key())), size+len(value)
+		w.entries, w.size = append(w.entries, bytes.Clone(t.cursor.Key())), w.size+len(t.cursor.Value())
 	}
-	return size, it.Err()
+	return w, t.cursor.Error()
+}
+
+// release lets go of the cursor, which would not see a write.
+func (t *table) release() {
+	if t.cursor != nil {
+		t.cursor.Release()
+		t.cursor = nil
+	}
 }
 
 // starts calls visit with the start of each window that has entries under a prefix.
@@ -76,18 +96,19 @@ func (t *table) starts(prefix string, visit func(start int64)) error {
 
 func (t *table) save(ctx context.Context, windows map[string]*window) error {
 	var added, deleted []*kgo.Record
-	record := func(key string, value []byte) *kgo.Record {
-		return &kgo.Record{Topic: t.cluster.GatherTable, Partition: t.partition, Key: []byte(key), Value: value}
+	record := func(key, value []byte) *kgo.Record {
+		return &kgo.Record{Topic: t.cluster.GatherTable, Partition: t.partition, Key: key, Value: value}
 	}
-	for key, w := range windows {
-		for _, part := range w.Encode() {
+	for _, key := range slices.Sorted(maps.Keys(windows)) {
+		for _, part := range windows[key].Encode() {
 			t.serial++
-			added = append(added, record(fmt.Sprintf("%s/%s-%d", key, t.writer, t.serial), part))
+			added = append(added, record(strconv.AppendInt([]byte(key+"/"+t.writer+"-"), t.serial, 10), part))
 		}
-		for _, entry := range w.entries {
+		for _, entry := range windows[key].entries {
 			deleted = append(deleted, record(entry, nil))
 		}
 	}
+	t.release()
 	if err := t.write(ctx, added); err != nil {
 		return err
 	}
@@ -98,15 +119,19 @@ func (t *table) write(ctx context.Context, records []*kgo.Record) error {
 	if err := t.cluster.Send(ctx, records...); err != nil || len(records) == 0 {
 		return err
 	}
-	for _, r := range records {
-		var err error
+	const batchBytes = 256 << 10
+	var batch leveldb.Batch
+	for i, r := range records {
 		if r.Value == nil {
-			err = t.local.Delete(string(r.Key))
+			batch.Delete(r.Key)
 		} else {
-			err = t.local.Set(string(r.Key), r.Value)
+			batch.Put(r.Key, r.Value)
 		}
-		if err != nil {
-			return err
+		if i == len(records)-1 || len(batch.Dump()) >= batchBytes {
+			if err := t.local.db.Write(&batch, nil); err != nil {
+				return err
+			}
+			batch.Reset()
 		}
 	}
 	return t.local.SetOffset(records[len(records)-1].Offset)
