@@ -71,6 +71,9 @@ func (t *trial) send(ctx context.Context, bodies []body) error {
 func (t *trial) shape(ctx context.Context, shape workload.Shape, ingestOnly bool) error {
 	events := t.sized(shape.Events)
 	stream := workload.NewStream(shape, events)
+	if shape.Crowded { // At the larger size, that shard is large enough for bands.
+		t.Flags = append(t.Flags, "--shards", "1")
+	}
 	if err := t.Start(ctx); err != nil {
 		return err
 	}

@@ -18,6 +18,8 @@ type Shape struct {
 	Name, About string
 	// Events is a size that takes about as long to ingest as that of the other shapes.
 	Events int
+	// Crowded has more users than events, for a server with one shard.
+	Crowded bool
 
 	properties, idBytes, names, experiments int
 	distinct, hot, shuffled                 bool
@@ -36,6 +38,7 @@ var Shapes = []Shape{
 	{Name: "names", About: "10,000 event names", Events: 50_000, names: 10_000},
 	{Name: "groups", About: "A rollup by user and page", Events: 30_000, rollup: "  - {name: visits, by: [user_id, page], aggregates: {visits: count}}\n"},
 	{Name: "hot", About: "One user with half the events", Events: 200_000, hot: true},
+	{Name: "crowd", About: "Most events from new users, in one shard", Events: 120_000, Crowded: true},
 	{Name: "experiments", About: "100 experiments for each user", Events: 10_000, experiments: 100},
 	{Name: "history", About: "A year, in order", Events: 20_000, span: year},
 	{Name: "shuffled", About: "A year, shuffled", Events: 20_000, span: year, shuffled: true},
@@ -66,10 +69,13 @@ type Stream struct {
 	first     int
 }
 
-// NewStream returns one in which so many events, from a tenth as many users, end now.
-// It can go on for a while after them.
+// NewStream returns one in which so many events, from a tenth as many users unless it is crowded,
+// have passed. It can go on after them.
 func NewStream(shape Shape, events int) *Stream {
 	users, spacing := max(1, events/10), eventSpacing
+	if shape.Crowded {
+		users = 2 * events
+	}
 	if shape.span > 0 {
 		spacing = shape.span / time.Duration(events)
 	}
