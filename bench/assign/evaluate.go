@@ -6,13 +6,16 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"reflect"
 	"runtime"
+	"runtime/debug"
 	"strconv"
 	"strings"
 	"time"
 
 	gb "github.com/growthbook/growthbook-golang"
 
+	"github.com/splitfold/splitfold/bench/measure"
 	"github.com/splitfold/splitfold/internal/assign"
 	"github.com/splitfold/splitfold/internal/catalog"
 	"github.com/splitfold/splitfold/internal/sticky"
@@ -25,6 +28,7 @@ type evaluator func(id string) (treated int, err error)
 
 // compareEvaluation times the same cohort, traffic check and weighted hash in both.
 func compareEvaluation(ctx context.Context) error {
+	var goals []measure.Goal
 	for _, count := range []int{20, experiments} {
 		ours, oursErr := ourEvaluator(count)
 		theirs, theirsErr := growthBookEvaluator(ctx, count)
@@ -41,9 +45,25 @@ func compareEvaluation(ctx context.Context) error {
 				best[round%2] = each
 			}
 		}
-		fmt.Printf("Evaluating %3d experiments: %v, and GrowthBook %v: %.1f times as fast\n", count, best[0], best[1], float64(best[1])/float64(best[0]))
+		goals = append(goals, measure.Goal{
+			Name: fmt.Sprintf("Evaluating %d experiments for a new unit", count), Ours: fmt.Sprintf("%.2f µs", best[0].Seconds()*1e6),
+			Peer: fmt.Sprintf("%s: %.1f µs", growthBook(), best[1].Seconds()*1e6), Ratio: float64(best[1]) / float64(best[0]), Least: 10,
+		})
 	}
-	return nil
+	return measure.Report(goals...)
+}
+
+// growthBook names the SDK that this program was built with.
+func growthBook() string {
+	name := "GrowthBook's Go SDK"
+	if build, ok := debug.ReadBuildInfo(); ok {
+		for _, module := range build.Deps {
+			if module.Path == reflect.TypeFor[gb.Client]().PkgPath() {
+				name += " " + module.Version
+			}
+		}
+	}
+	return name
 }
 
 func timeEvaluator(evaluate evaluator, count int) (time.Duration, error) {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"runtime"
 	"time"
 
 	"github.com/splitfold/splitfold/bench/measure"
@@ -82,6 +83,8 @@ func (b *bench) compareKnown(ctx context.Context, empty *measure.Peer) error {
 		ours, theirs = append(ours, our), append(theirs, their)
 	}
 	our, their := measure.Percentile(ours, 50), measure.Percentile(theirs, 50)
-	fmt.Printf("  known units:        %.0f calls/s, and an empty handler %.0f: %.0f%%\n", our, their, 100*our/their)
-	return nil
+	return measure.Report(measure.Goal{
+		Name: fmt.Sprintf("Assignment of known units to %d experiments, over HTTP", perPath), Ours: fmt.Sprintf("%.0f/s", our),
+		Peer: fmt.Sprintf("An empty handler on net/http of %s: %.0f/s", runtime.Version(), their), Ratio: our / their, Least: 0.8,
+	})
 }

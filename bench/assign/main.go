@@ -1,6 +1,6 @@
-// Command assign measures assignment: evaluation beside GrowthBook's SDK, known
-// units beside an empty handler, and first assignments beside a bare request
-// and reply over Apache Kafka.
+// Command assign measures assignment: evaluation beside GrowthBook's SDK, and known
+// units beside an empty handler. With -first it measures the sticky table's memory
+// instead, and first assignments beside a bare request and reply over Apache Kafka.
 package main
 
 import (
@@ -23,6 +23,7 @@ type bench struct {
 	units, rate, rounds int
 	duration            time.Duration
 	profiles            string
+	first               bool
 	server              *harness.Server
 }
 
@@ -33,6 +34,7 @@ func main() {
 	flag.IntVar(&b.rounds, "rounds", 21, "how often each side of a comparison runs, in turn")
 	flag.DurationVar(&b.duration, "for", time.Second, "the length of one round")
 	flag.StringVar(&b.profiles, "profiles", "", "a `folder` for CPU profiles of the server")
+	flag.BoolVar(&b.first, "first", false, "measure first assignments and memory, which have no goal")
 	roles := flag.String("roles", "api,intake,assignments,fold", "the server's roles; with sinks, it also writes each assignment to the warehouse")
 	peer := flag.String("peer", "", "run as the empty handler and the echo of this Kafka broker")
 	flag.Parse()
@@ -46,10 +48,11 @@ func main() {
 
 func (b *bench) run(ctx context.Context, roles string) error {
 	fmt.Printf("Assignment on %s. Kafka and the load share the cores.\n\n", measure.Hardware())
-	if err := compareEvaluation(ctx); err != nil {
+	if b.first {
+		reportTableMemory(b.units)
+	} else if err := compareEvaluation(ctx); err != nil {
 		return err
 	}
-	reportTableMemory(b.units)
 	return measure.WithKafka(ctx, func(dir, binary string, kafka *harness.Kafka) error {
 		b.server = harness.NewServer(harness.Config{Binary: binary, Dir: filepath.Join(dir, "server"), Kafka: kafka, Flags: []string{"--roles", roles}})
 		if err := errors.Join(b.serve(ctx), b.server.Kill()); err != nil {
@@ -74,10 +77,10 @@ func (b *bench) serve(ctx context.Context) error {
 		return err
 	}
 	defer peer.Stop()
-	if err := b.compareKnown(ctx, peer); err != nil {
-		return err
+	if b.first {
+		return b.compareFirst(ctx)
 	}
-	return b.compareFirst(ctx)
+	return b.compareKnown(ctx, peer)
 }
 
 // definitions returns experiments with a cohort, whose variants have a config.

@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"strings"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/splitfold/splitfold/bench/measure"
 	"github.com/splitfold/splitfold/systemtest/harness"
 )
@@ -22,12 +24,12 @@ type bench struct {
 
 func main() {
 	b := new(bench)
-	sizes := flag.String("rows", "20000000,100000000", "the sizes of the table")
+	sizes := flag.String("rows", "20000000", "the sizes of the table")
 	events := flag.Int("events", 2_000_000, "the events behind the rollup")
 	flag.IntVar(&b.rounds, "rounds", 5, "how often each query is timed, after one run that is not")
 	flag.StringVar(&b.dir, "dir", "", "keep the data in this folder, and use what is there")
 	flag.StringVar(&b.only, "only", "", "time only the queries whose names hold this")
-	flag.StringVar(&b.profiles, "profiles", "", "write our profiles into this folder, and leave the peers out")
+	flag.StringVar(&b.profiles, "profiles", "", "write our profiles into this folder, and do not time the peers")
 	flag.Parse()
 	measure.Main(func(ctx context.Context) error {
 		return measure.WithBinary(ctx, b.dir, func(dir, binary string) error {
@@ -49,10 +51,15 @@ func (b *bench) run(ctx context.Context, binary string, sizes []string, events i
 		if _, err := fmt.Sscan(size, &rows); err != nil {
 			return fmt.Errorf("-rows: %w", err)
 		}
-		if err := b.loadRows(ctx, "views"+size, rows); err != nil {
+		var loading errgroup.Group
+		loading.Go(func() error { return b.loadRows(ctx, "views"+size, rows) })
+		loading.Go(func() error {
+			return b.loadPeers(ctx, "views"+size, func(dir string) error { return writeForPeers(dir, columnsFor(rows), rows) })
+		})
+		if err := loading.Wait(); err != nil {
 			return err
 		}
-		if err := b.part(ctx, "views"+size, onRows, func(dir string) error { return writeForPeers(dir, columnsFor(rows), rows) }); err != nil {
+		if err := b.race(ctx, "views"+size, fmt.Sprintf("%g million rows", float64(rows)/1e6), onRows); err != nil {
 			return err
 		}
 	}
@@ -61,34 +68,26 @@ func (b *bench) run(ctx context.Context, binary string, sizes []string, events i
 	}
 	b.rounds *= 10 // These take a millisecond or two.
 	fmt.Printf("\nFrom here on, the median of %d.\n", b.rounds)
-	return b.part(ctx, "hourly", onRollup, func(dir string) error { return b.loadRollup(ctx, dir, events) })
-}
-
-// part loads the peers, unless that has been done, and times some queries on it.
-func (b *bench) part(ctx context.Context, datasource string, all []question, load func(dir string) error) error {
-	dir := filepath.Join(b.dir, datasource)
-	fmt.Printf("\n%s\n", datasource)
-	if loaded := filepath.Join(dir, "loaded"); !exists(loaded) {
-		if err := errors.Join(os.RemoveAll(dir), os.Mkdir(dir, 0o700), load(dir)); err != nil {
-			return err
-		}
-		if _, err := python(ctx, "load", dir, nil); err != nil {
-			return err
-		}
-		if err := os.WriteFile(loaded, nil, 0o600); err != nil {
-			return err
-		}
-	}
-	if err := b.server.API.Sync(ctx, true); err != nil { // A start may have rollups to finish.
+	if err := b.loadPeers(ctx, "hourly", func(dir string) error { return b.loadRollup(ctx, dir, events) }); err != nil {
 		return err
 	}
-	var questions []question
-	for _, q := range all {
-		if strings.Contains(q.Name, b.only) && b.rounds > 0 {
-			questions = append(questions, q)
-		}
+	return b.race(ctx, "hourly", "a rollup", onRollup)
+}
+
+// loadPeers has the peers load the files that write makes, unless that has been done.
+func (b *bench) loadPeers(ctx context.Context, datasource string, write func(dir string) error) error {
+	dir := filepath.Join(b.dir, datasource)
+	loaded := filepath.Join(dir, "loaded")
+	if exists(loaded) {
+		return nil
 	}
-	return b.race(ctx, dir, questions)
+	if err := errors.Join(os.RemoveAll(dir), os.Mkdir(dir, 0o700), write(dir)); err != nil {
+		return err
+	}
+	if _, err := python(ctx, "load", dir, nil); err != nil {
+		return err
+	}
+	return os.WriteFile(loaded, nil, 0o600)
 }
 
 func exists(path string) bool {

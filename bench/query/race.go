@@ -8,6 +8,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
+	"syscall"
 	"time"
 
 	"github.com/splitfold/splitfold/bench/measure"
@@ -81,8 +83,14 @@ func (q *question) agree(ours, theirs [][]any) bool {
 }
 
 // race times the systems one after another, and fails unless their answers agree.
-func (b *bench) race(ctx context.Context, dir string, questions []question) error {
-	datasource := filepath.Base(dir)
+func (b *bench) race(ctx context.Context, datasource, title string, all []question) error {
+	fmt.Printf("\nOn %s\n", title)
+	// A start may have rollups to finish, and a load leaves pages to be written.
+	if err := b.server.API.Sync(ctx, true); err != nil {
+		return err
+	}
+	syscall.Sync()
+	questions := slices.DeleteFunc(slices.Clone(all), func(q question) bool { return !strings.Contains(q.Name, b.only) || b.rounds == 0 })
 	var ours []trial
 	if b.profiles != "" && len(questions) > 0 {
 		_, _ = b.server.API.Query(ctx, questions[0].body(datasource)) // This opens the files. It is asked again below.
@@ -100,7 +108,7 @@ func (b *bench) race(ctx context.Context, dir string, questions []question) erro
 		return profiled()
 	}
 	var peers []peer
-	out, err := python(ctx, "time", dir, map[string]any{"rounds": b.rounds, "questions": questions})
+	out, err := python(ctx, "time", filepath.Join(b.dir, datasource), map[string]any{"rounds": b.rounds, "questions": questions})
 	if err == nil {
 		err = json.Unmarshal([]byte(out), &peers)
 	}
@@ -110,35 +118,5 @@ func (b *bench) race(ctx context.Context, dir string, questions []question) erro
 	if info, err := b.server.API.Datasource(ctx, datasource); err == nil {
 		fmt.Printf("  Splitfold: %d rows in %d segments, %.1f bytes a row\n", info.Rows, info.Segments, float64(info.Bytes)/float64(info.Rows))
 	}
-	return report(questions, ours, peers)
-}
-
-func report(questions []question, ours []trial, peers []peer) error {
-	for _, p := range peers {
-		fmt.Printf("  %s: %d rows, %.1f bytes a row\n", p.Name, p.Rows, float64(p.Bytes)/float64(p.Rows))
-	}
-	fmt.Printf("  %-40s %9s %9s %10s %7s\n", "", "Splitfold", "DuckDB", "ClickHouse", "ratio")
-	ratios := map[bool][]float64{}
-	for i, q := range questions {
-		for _, p := range peers {
-			if !q.agree(ours[i].Rows, p.Trials[i].Rows) {
-				return fmt.Errorf("%s: %s has %.300s, and Splitfold %.300s", q.Name, p.Name, fmt.Sprint(p.Trials[i].Rows), fmt.Sprint(ours[i].Rows))
-			}
-		}
-		duck, click := peers[0].Trials[i].MS, peers[1].Trials[i].MS
-		ratio := min(duck, click) / ours[i].MS
-		ratios[q.selective] = append(ratios[q.selective], ratio)
-		fmt.Printf("  %-40s %9.2f %9.2f %10.2f %7.1f\n", q.Name, ours[i].MS, duck, click, ratio)
-	}
-	for _, selective := range []bool{false, true} {
-		if own := ratios[selective]; len(own) > 0 {
-			logs := 0.0
-			for _, ratio := range own {
-				logs += math.Log(ratio)
-			}
-			fmt.Printf("  Against the faster peer%s: %.1f times in geometric mean, and at least %.1f\n",
-				map[bool]string{true: ", with selective filters"}[selective], math.Exp(logs/float64(len(own))), slices.Min(own))
-		}
-	}
-	return nil
+	return report(title, questions, ours, peers)
 }

@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/splitfold/splitfold/bench/measure"
@@ -29,10 +30,17 @@ const (
 	loaded = `{"refresh_interval":null,"translog":{"durability":"request"}}`
 )
 
-type peer struct{ *harness.OpenSearch }
+// least is the goal of every ratio.
+const least = 10
+
+type peer struct {
+	*harness.OpenSearch
+	// name has the version that the node gives.
+	name string
+}
 
 func (p peer) do(ctx context.Context, method, path string, body []byte, out any) error {
-	request, err := http.NewRequestWithContext(ctx, method, p.URL+"/users"+path, bytes.NewReader(body))
+	request, err := http.NewRequestWithContext(ctx, method, p.URL+path, bytes.NewReader(body))
 	if err != nil {
 		return err
 	}
@@ -51,7 +59,7 @@ func (p peer) do(ctx context.Context, method, path string, body []byte, out any)
 
 func (p peer) bulk(ctx context.Context, body []byte) error {
 	var answer struct{ Errors bool }
-	err := p.do(ctx, http.MethodPost, "/_bulk?filter_path=errors", body, &answer)
+	err := p.do(ctx, http.MethodPost, "/users/_bulk?filter_path=errors", body, &answer)
 	if answer.Errors {
 		return errors.New("OpenSearch refused a part of a bulk")
 	}
@@ -60,17 +68,17 @@ func (p peer) bulk(ctx context.Context, body []byte) error {
 
 func (p peer) count(ctx context.Context, q query) (int64, error) {
 	var answer struct{ Count int64 }
-	err := p.do(ctx, http.MethodPost, "/_count", []byte(`{"query":`+q.dsl+`}`), &answer)
+	err := p.do(ctx, http.MethodPost, "/users/_count", []byte(`{"query":`+q.dsl+`}`), &answer)
 	return answer.Count, err
 }
 
 func (p peer) refresh(ctx context.Context) error {
-	return p.do(ctx, http.MethodPost, "/_refresh", nil, nil)
+	return p.do(ctx, http.MethodPost, "/users/_refresh", nil, nil)
 }
 
 // load leaves each shard as one segment, which is where OpenSearch is fastest.
 func (p peer) load(ctx context.Context, users int) error {
-	if err := p.do(ctx, http.MethodPut, "", fmt.Appendf(nil, index, runtime.NumCPU()), nil); err != nil {
+	if err := p.do(ctx, http.MethodPut, "/users", fmt.Appendf(nil, index, runtime.NumCPU()), nil); err != nil {
 		return err
 	}
 	var who person
@@ -80,8 +88,8 @@ func (p peer) load(ctx context.Context, users int) error {
 	}, p.bulk); err != nil {
 		return err
 	}
-	return errors.Join(p.refresh(ctx), p.do(ctx, http.MethodPost, "/_forcemerge?max_num_segments=1", nil, nil),
-		p.do(ctx, http.MethodPut, "/_settings", []byte(loaded), nil), p.refresh(ctx))
+	return errors.Join(p.refresh(ctx), p.do(ctx, http.MethodPost, "/users/_forcemerge?max_num_segments=1", nil, nil),
+		p.do(ctx, http.MethodPut, "/users/_settings", []byte(loaded), nil), p.refresh(ctx))
 }
 
 func (b *bench) compare(ctx context.Context) error {
@@ -98,15 +106,22 @@ func (b *bench) compare(ctx context.Context) error {
 		return err
 	}
 	defer node.Kill() //nolint:errcheck // A crash has shown by then.
+	p := peer{OpenSearch: node}
+	var about struct{ Version struct{ Number string } }
+	if err := p.do(ctx, http.MethodGet, "/", nil, &about); err != nil {
+		return err
+	}
+	p.name = "OpenSearch " + about.Version.Number
 	return measure.WithKafka(ctx, func(dir, binary string, kafka *harness.Kafka) error {
 		return b.serve(ctx, harness.Config{Binary: binary, Dir: filepath.Join(dir, "server"), Kafka: kafka}, func(ctx context.Context) error {
 			ours, ourErr := timed(func() error { return b.load(ctx, func(*person) {}) })
-			theirs, theirErr := timed(func() error { return peer{node}.load(ctx, b.users) })
+			theirs, theirErr := timed(func() error { return p.load(ctx, b.users) })
 			if err := errors.Join(ourErr, theirErr); err != nil {
 				return err
 			}
 			fmt.Printf("Loading: Splitfold %.0f s, OpenSearch %.0f s with its merge.\n", ours.Seconds(), theirs.Seconds())
-			return errors.Join(b.compareQueries(ctx, peer{node}), b.compareUpdates(ctx, peer{node}), b.freshness(ctx))
+			syscall.Sync() // The loads leave pages to be written.
+			return errors.Join(b.compareQueries(ctx, p), b.compareUpdates(ctx, p), b.freshness(ctx))
 		})
 	})
 }
@@ -136,11 +151,7 @@ func (b *bench) ask(ctx context.Context, p peer, queries []query) (ours, theirs 
 }
 
 func (b *bench) compareQueries(ctx context.Context, p peer) error {
-	show := func(kind string, ours, theirs []time.Duration) {
-		fmt.Printf("Queries %s: Splitfold median %.2f ms, p99 %.2f ms; OpenSearch %.2f ms, p99 %.2f ms; %.1f times as fast.\n", kind,
-			milliseconds(ours, 50), milliseconds(ours, 99), milliseconds(theirs, 50), milliseconds(theirs, 99), milliseconds(theirs, 50)/milliseconds(ours, 50))
-	}
-	var allOurs, allTheirs []time.Duration
+	var goals []measure.Goal
 	random := rand.New(rand.NewPCG(1, 2))
 	for _, geographic := range []bool{false, true} {
 		queries := make([]query, 2*b.queries)
@@ -151,11 +162,15 @@ func (b *bench) compareQueries(ctx context.Context, p peer) error {
 		if err != nil {
 			return err
 		}
-		show(kinds[geographic], ours[b.queries:], theirs[b.queries:])
-		allOurs, allTheirs = append(allOurs, ours[b.queries:]...), append(allTheirs, theirs[b.queries:]...)
+		ours, theirs = ours[b.queries:], theirs[b.queries:]
+		fmt.Printf("Queries %s, at p99: Splitfold %.2f ms, OpenSearch %.2f ms.\n", kinds[geographic], milliseconds(ours, 99), milliseconds(theirs, 99))
+		our, their := milliseconds(ours, 50), milliseconds(theirs, 50)
+		goals = append(goals, measure.Goal{
+			Name: fmt.Sprintf("Reach %s, among %g million users", kinds[geographic], float64(b.users)/1e6),
+			Ours: fmt.Sprintf("%.2f ms", our), Peer: fmt.Sprintf("%s: %.2f ms", p.name, their), Ratio: their / our, Least: least,
+		})
 	}
-	show("of both kinds", allOurs, allTheirs)
-	return nil
+	return measure.Report(goals...)
 }
 
 // compareUpdates adds scattered users to two audiences, and takes others out of two. Both sides
@@ -184,9 +199,10 @@ func (b *bench) compareUpdates(ctx context.Context, p peer) error {
 	if _, _, err := b.ask(ctx, p, []query{audience(0), audience(1), audience(2), audience(3)}); err != nil {
 		return err
 	}
-	fmt.Printf("Membership updates: Splitfold %.0f a second, OpenSearch %.0f; %.1f times as fast.\n",
-		float64(b.updates)/ours.Seconds(), float64(b.updates)/theirs.Seconds(), theirs.Seconds()/ours.Seconds())
-	return nil
+	return measure.Report(measure.Goal{
+		Name: "Audience updates, until durable and queryable", Ours: fmt.Sprintf("%.0f/s", float64(b.updates)/ours.Seconds()),
+		Peer: fmt.Sprintf("%s: %.0f/s", p.name, float64(b.updates)/theirs.Seconds()), Ratio: theirs.Seconds() / ours.Seconds(), Least: least,
+	})
 }
 
 // freshness times single records, from their request until reach counts them.

@@ -21,7 +21,7 @@ import (
 const perBody, senders = 5000, 4
 
 // kinds names the queries without a geographic term, and those with one.
-var kinds = map[bool]string{false: "without a geographic term", true: "with a geographic term"}
+var kinds = map[bool]string{false: "without a circle", true: "with a circle"}
 
 type bench struct {
 	users, queries, updates int

@@ -1,4 +1,4 @@
-// Command readout measures results over HTTP beside DuckDB, at several sizes, and
+// Command readout measures results over HTTP beside DuckDB, at one size or several, and
 // then what a hundred open result pages cost ingestion.
 package main
 
@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/splitfold/splitfold/bench/measure"
@@ -27,7 +28,7 @@ type options struct {
 
 func main() {
 	var o options
-	flag.StringVar(&o.sizes, "units", "2000000,20000000", "the numbers of units; each comes with ten events")
+	flag.StringVar(&o.sizes, "units", "2000000", "the numbers of units; each comes with ten events")
 	flag.IntVar(&o.shards, "shards", 8, "the number of shards")
 	flag.IntVar(&o.ingest, "ingest", 2_000_000, "the events to send beside open pages, at the first size; 0 skips that")
 	flag.StringVar(&o.dir, "dir", "", "a `folder` in which to keep the data for the next run")
@@ -92,6 +93,7 @@ func (b *bench) run(ctx context.Context) error {
 	if err := b.server.Start(ctx); err != nil {
 		return err
 	}
+	syscall.Sync() // The load leaves pages to be written.
 	fmt.Printf("\n%d units and %d events\n", b.units, eventsPerUnit*b.units)
 	profiled := measure.Profile(ctx, b.server, b.profiles, fmt.Sprint("readout-", b.units), 2*time.Second)
 	results, ours, err := b.time(ctx, compared, "", 3*time.Second)

@@ -1,14 +1,17 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"math"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"time"
 
+	"github.com/splitfold/splitfold/bench/measure"
 	"github.com/splitfold/splitfold/internal/readout"
 	"github.com/splitfold/splitfold/systemtest/harness"
 )
@@ -22,18 +25,21 @@ func (b *bench) python(ctx context.Context, action string) (string, error) {
 	return harness.Run(exec.CommandContext(ctx, python, script, action, b.dir), "")
 }
 
-// compare times DuckDB, and fails unless its numbers are ours.
+// trial is DuckDB's fastest plan on one layout of the events.
+type trial struct {
+	Name, Plan string
+	MS         float64
+	// Rows has each variant's units, and then each metric's mean and variance.
+	Rows [][]float64
+}
+
+// compare times DuckDB, and fails unless its numbers are ours. The goal is against its faster layout.
 func (b *bench) compare(ctx context.Context, results *readout.Results, ours time.Duration) error {
 	out, err := b.python(ctx, "time")
 	if err != nil {
 		return err
 	}
-	var trials []struct {
-		Name string
-		MS   float64
-		// Rows has each variant's units, and then each metric's mean and variance.
-		Rows [][]float64
-	}
+	var trials []trial
 	if err := json.Unmarshal([]byte(out), &trials); err != nil {
 		return err
 	}
@@ -49,7 +55,11 @@ func (b *bench) compare(ctx context.Context, results *readout.Results, ours time
 				}
 			}
 		}
-		fmt.Printf("    %-42s %8.1f ms, %.1f times as long\n", trial.Name, trial.MS, trial.MS/milliseconds(ours))
+		fmt.Printf("    %-42s %8.1f ms, %.1f times as long\n", trial.Name+": "+trial.Plan, trial.MS, trial.MS/milliseconds(ours))
 	}
-	return nil
+	best := slices.MinFunc(trials, func(a, b trial) int { return cmp.Compare(a.MS, b.MS) })
+	return measure.Report(measure.Goal{
+		Name: fmt.Sprintf("Readout of three metrics, on %g million events", float64(eventsPerUnit*b.units)/1e6),
+		Ours: fmt.Sprintf("%.1f ms", milliseconds(ours)), Peer: fmt.Sprintf("%s: %.0f ms", best.Name, best.MS), Ratio: best.MS / milliseconds(ours), Least: 10,
+	})
 }

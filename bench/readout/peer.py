@@ -126,7 +126,8 @@ def measure(db: duckdb.DuckDBPyConnection, order: str) -> dict[str, object]:
     best = min(plans, key=lambda plan: run(db, order, plan)[0])
     trials = [run(db, order, best) for _ in range(3)]
     return {
-        "name": f"DuckDB {duckdb.__version__} by {order}: {', '.join(best)}",
+        "name": f"DuckDB {duckdb.__version__}, with events by {order}",
+        "plan": ", ".join(best),
         "ms": statistics.median(ms for ms, _ in trials),
         "rows": trials[-1][1],
     }
