@@ -142,6 +142,11 @@ type list struct {
 	starts []int
 }
 
+func (l *list) release() {
+	floatPool.put(l.numbers)
+	placePool.put(l.starts)
+}
+
 func (s *Scan) listed(ctx context.Context, index int) (*list, error) {
 	if l := s.lists[index]; l != nil {
 		return l, nil
@@ -151,15 +156,16 @@ func (s *Scan) listed(ctx context.Context, index int) (*list, error) {
 		return nil, err
 	}
 	m, members := &s.measures[index], s.roll.members
-	l := &list{starts: make([]int, len(members)+1)}
-	if !m.listed {
+	l := &list{starts: placePool.get(s.units() + 1)[:len(members)+1]}
+	if l.starts[0] = 0; !m.listed {
+		numbers, n := floatPool.get(s.units()), 0
 		for i, unit := range members {
-			if x := m.reach(values.at(unit)); x != 0 && !math.IsNaN(x) {
-				l.numbers = append(l.numbers, x)
-			}
-			l.starts[i+1] = len(l.numbers)
+			x := m.reach(values.at(unit))
+			numbers[n] = x
+			n += branchless.OneIf(math.Abs(x) > 0) // NaN is not.
+			l.starts[i+1] = n
 		}
-		s.lists[index] = l
+		l.numbers, s.lists[index] = numbers[:n], l
 		return l, nil
 	}
 	next := timePool.get(s.units())

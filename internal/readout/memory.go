@@ -9,6 +9,7 @@ var (
 	bytePool    pool[uint8]
 	counterPool pool[uint16]
 	ordinalPool pool[uint32]
+	placePool   pool[int]
 	timePool    pool[int64]
 	floatPool   pool[float64]
 	sievePool   = sync.Pool{New: func() any { return new(sieve) }}

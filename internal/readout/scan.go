@@ -94,6 +94,9 @@ func (s *Scan) forget() {
 	for _, values := range s.values {
 		values.release()
 	}
+	for _, l := range s.lists {
+		l.release()
+	}
 	s.roll = nil
 	clear(s.values)
 	clear(s.lists)
