@@ -1,87 +1,6 @@
 package assign
 
-import (
-	"fmt"
-
-	"github.com/zeebo/xxh3"
-
-	"github.com/splitfold/splitfold/internal/sticky"
-	"github.com/splitfold/splitfold/internal/value"
-	"github.com/splitfold/splitfold/internal/wire"
-	"github.com/splitfold/splitfold/schemas"
-)
-
-// Reason says why a unit is, or is not, in an experiment.
-type Reason uint8
-
-// The reasons. Assigned, Forced and Shipped come with a variant.
-const (
-	// Eligible means that the unit may be enrolled.
-	Eligible Reason = iota
-	Assigned
-	Forced
-	Shipped
-	Draft
-	NotStarted
-	Paused
-	Ended
-	NoID
-	Excluded
-	HeldOut
-	OutsideCohort
-	OutsideTraffic
-	NoCluster
-	Full
-	InRival
-	ClaimedByRival
-	NotChosen
-	// Unavailable is for a unit whose shard is away, or that could not be enrolled in time.
-	Unavailable
-)
-
-var reasons = [...]struct{ code, words string }{
-	Eligible:       {"eligible", "it would be enrolled at its next call"},
-	Assigned:       {"assigned", "it was enrolled, and keeps its variant"},
-	Forced:         {"forced", "it is a tester with a forced variant, and is in no results"},
-	Shipped:        {"shipped", "the experiment has stopped, and serves its winner"},
-	Draft:          {"draft", "the experiment is a draft"},
-	NotStarted:     {"not_started", "the experiment's start is still to come"},
-	Paused:         {"paused", "the experiment is paused"},
-	Ended:          {"ended", "the experiment has ended"},
-	NoID:           {"no_id", "the call lacks the id that the experiment is on"},
-	Excluded:       {"excluded", "it is on the experiment's exclude list"},
-	HeldOut:        {"held_out", "it is in the holdout"},
-	OutsideCohort:  {"outside_cohort", "it does not match the cohort"},
-	OutsideTraffic: {"outside_traffic", "it is not in the share of traffic that is enrolled"},
-	NoCluster:      {"no_cluster", "it lacks the attribute"},
-	Full:           {"full", "the experiment has reached max_units"},
-	InRival:        {"in_rival", "it is in the rival experiment"},
-	ClaimedByRival: {"claimed_by_rival", "the draw between rivals gave it to"},
-	NotChosen:      {"not_chosen", "the experiment is external, and the call chooses no variant"},
-	Unavailable:    {"unavailable", "its profile could not be read, or it could not be enrolled in time"},
-}
-
-func (r Reason) String() string { return reasons[r].code }
-
-// Decision is the outcome for one experiment.
-type Decision struct {
-	Reason Reason
-	// Variant and Phase are numbers in the experiment's Life.
-	Variant, Phase uint32
-	// Cause names the holdout, rival or attribute behind a refusal.
-	Cause string
-}
-
-// Served reports whether the unit gets the variant.
-func (d Decision) Served() bool { return d.Reason >= Assigned && d.Reason <= Shipped }
-
-// Explain puts the decision in words.
-func (d Decision) Explain() string {
-	if d.Cause == "" {
-		return reasons[d.Reason].words
-	}
-	return fmt.Sprintf("%s %q", reasons[d.Reason].words, d.Cause)
-}
+import "github.com/splitfold/splitfold/schemas"
 
 // Decide returns the outcome for one experiment, given what the subject holds.
 func (ev *Evaluation) Decide(e *Experiment) Decision {
@@ -126,7 +45,7 @@ func (ev *Evaluation) decideAlone(e *Experiment) Decision {
 		return Decision{Reason: Excluded}
 	case e.winner >= 0:
 		return ev.ship(e, isListed)
-	case e.status == Ended || e.Until <= ev.Now:
+	case e.over(ev.Now):
 		return Decision{Reason: Ended}
 	case listed.reason == Forced:
 		return Decision{Reason: Forced, Variant: listed.variant}
@@ -137,11 +56,8 @@ func (ev *Evaluation) decideAlone(e *Experiment) Decision {
 	case id == "":
 		return Decision{Reason: NoID}
 	}
-	held := ev.Held[e.Kind]
-	for i := range held {
-		if held[i].Experiment == e.Life.ID {
-			return Decision{Reason: Assigned, Variant: held[i].Variant, Phase: held[i].Phase}
-		}
+	if arm := ev.Arm(e); arm != nil {
+		return Decision{Reason: Assigned, Variant: arm.Variant, Phase: arm.Phase}
 	}
 	return ev.admit(e, isListed)
 }
@@ -233,51 +149,4 @@ func (ev *Evaluation) outranking(e *Experiment) *Experiment {
 		}
 	}
 	return nil
-}
-
-// Cluster returns the subject's cluster, which has no ID if the attribute is
-// missing, empty or too long for one.
-func (ev *Evaluation) Cluster(e *Experiment) sticky.Unit {
-	cluster := sticky.Unit{Kind: sticky.ClusterKind}
-	if v := ev.Get(e.Cluster); v.Kind != value.Missing && len(v.Text) <= schemas.MaxTextBytes {
-		cluster.ID = v.AppendText(nil)
-	}
-	return cluster
-}
-
-// Pick returns the entry to propose for an eligible subject, or in a cluster
-// experiment for its cluster. Unless settled, the variant is still to be chosen
-// with Balance, from the counts of the entry's stratum.
-func (ev *Evaluation) Pick(e *Experiment) (entry sticky.Entry, settled bool) {
-	entry.Arm = sticky.Arm{Experiment: e.Life.ID, Phase: e.Phase(), Isolation: e.Isolation}
-	if e.Method == schemas.External {
-		entry.Variant, _ = e.Variant(ev.subject.Choose[e.Name])
-	} else if e.Method == schemas.RoundRobin || len(e.Strata) > 0 {
-		entry.Stratum = ev.stratum(e)
-	}
-	hash := ev.hashes[e.Kind]
-	if e.Cluster != "" {
-		cluster := ev.Cluster(e).ID
-		if variant, placed := e.clusters[string(cluster)]; placed {
-			entry.Variant = variant
-			return entry, true
-		}
-		hash = xxh3.Hash(cluster)
-	}
-	if entry.Stratum == 0 && e.Method != schemas.External {
-		entry.Variant = e.byHash(hash)
-	}
-	return entry, entry.Stratum == 0
-}
-
-// stratum is never 0. Without strata, all units share one.
-func (ev *Evaluation) stratum(e *Experiment) uint64 {
-	if len(e.Strata) == 0 {
-		return 1
-	}
-	var key []byte
-	for _, attribute := range e.Strata {
-		key = wire.AppendBytes(key, ev.Get(attribute).AppendText(nil))
-	}
-	return xxh3.Hash(key) | 1
 }

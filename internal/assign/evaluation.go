@@ -1,15 +1,11 @@
 package assign
 
 import (
-	"strings"
 	"unsafe"
 
 	"github.com/zeebo/xxh3"
 
-	"github.com/splitfold/splitfold/internal/geo"
-	"github.com/splitfold/splitfold/internal/jsonscan"
 	"github.com/splitfold/splitfold/internal/sticky"
-	"github.com/splitfold/splitfold/internal/value"
 	"github.com/splitfold/splitfold/schemas"
 )
 
@@ -49,18 +45,19 @@ type Evaluation struct {
 	attributes []attribute
 	parsed     bool
 	stored     stored
+	// recalled is by the plan's fieldIndex. resets tells which of it is this subject's.
+	recalled []recalled
+	resets   uint64
 	// claims remembers, by experiment, whether it would enrol the subject.
 	claims []claim
-}
-
-type attribute struct {
-	name  string
-	value value.Value
 }
 
 // Reset starts on a subject, whose memory must not change meanwhile.
 func (ev *Evaluation) Reset(plan *Plan, s *Subject, now int64) {
 	ev.Plan, ev.subject, ev.Now, ev.attributes, ev.parsed, ev.claims = plan, s, now, ev.attributes[:0], false, ev.claims[:0]
+	if ev.resets++; len(ev.recalled) < len(plan.fields) {
+		ev.recalled = make([]recalled, len(plan.fields))
+	}
 	if ev.stored.asked || len(ev.stored.facts) > 0 {
 		clear(ev.stored.facts)
 		ev.stored = stored{facts: ev.stored.facts}
@@ -72,42 +69,8 @@ func (ev *Evaluation) Reset(plan *Plan, s *Subject, now int64) {
 	}
 }
 
+// Arm returns what the subject holds in an experiment, or nil.
+func (ev *Evaluation) Arm(e *Experiment) *sticky.Arm { return sticky.ArmIn(ev.Held[e.Kind], e.Life.ID) }
+
 // Hash returns the hash of the subject's id of one kind.
 func (ev *Evaluation) Hash(kind schemas.UnitKind) uint64 { return ev.hashes[kind] }
-
-// given returns one of the call's attributes.
-func (ev *Evaluation) given(field string) value.Value {
-	if !ev.parsed && len(ev.subject.Attributes) > 0 {
-		ev.parse("", ev.subject.Attributes)
-		ev.parsed = true
-	}
-	field = strings.TrimPrefix(field, "properties.")
-	for i := range ev.attributes {
-		if ev.attributes[i].name == field {
-			return ev.attributes[i].value
-		}
-	}
-	return value.Value{}
-}
-
-func idValue(id string) value.Value {
-	if id == "" {
-		return value.Value{}
-	}
-	return value.OfString(id)
-}
-
-// parse lists attributes under the names that they get as an exposure's properties.
-func (ev *Evaluation) parse(prefix string, object []byte) {
-	for it := jsonscan.Open(object, 0); it.Next(); {
-		name := prefix + value.FromJSON(it.Key).Text
-		if it.Value[0] == '{' && len(name) <= schemas.MaxFlatName {
-			if point, _ := geo.Parse(it.Value); point != 0 {
-				ev.attributes = append(ev.attributes, attribute{name, point.Value()})
-			}
-			ev.parse(name+".", it.Value)
-		} else if v := value.FromJSON(it.Value); v.Kind != value.Missing {
-			ev.attributes = append(ev.attributes, attribute{name, v})
-		}
-	}
-}

@@ -2,10 +2,8 @@ package assign
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/splitfold/splitfold/internal/filter"
-	"github.com/splitfold/splitfold/internal/jsonscan"
 	"github.com/splitfold/splitfold/internal/reach"
 	"github.com/splitfold/splitfold/internal/value"
 	"github.com/splitfold/splitfold/schemas"
@@ -30,21 +28,6 @@ type stored struct {
 // AskedProfiles reports whether any decision so far rested on what is stored, and
 // whether one had to do without it.
 func (ev *Evaluation) AskedProfiles() (asked, away bool) { return ev.stored.asked, ev.stored.away }
-
-// need has stored attributes fetched along with the others.
-func (p *Plan) need(fields ...string) {
-	for _, field := range fields {
-		if _, known := p.fieldIndex[field]; !known && field != "" {
-			p.fieldIndex[field], p.fields = len(p.fields), append(p.fields, field)
-		}
-	}
-}
-
-func (p *Plan) compileCohort(text string) (filter.Node, error) {
-	node, err := schemas.Audiences(p.Catalog.Audiences).Compile(text)
-	p.need(node.Fields(nil)...)
-	return node, err
-}
 
 // ask puts a question to the shard of each of the subject's ids, the user_id's first.
 func (ev *Evaluation) ask(q reach.Question, use func(*reach.Answer)) {
@@ -107,47 +90,4 @@ func (s storedOnly) Get(field string) value.Value {
 		return v
 	}
 	return s.storedValue(field)
-}
-
-// own returns the fields that are not attributes.
-func (ev *Evaluation) own(field string) (value.Value, bool) {
-	switch {
-	case field == "user_id":
-		return idValue(ev.subject.IDs[schemas.UserUnit]), true
-	case field == "anonymous_id":
-		return idValue(ev.subject.IDs[schemas.AnonymousUnit]), true
-	case strings.HasPrefix(field, filter.Reserved):
-		return value.OfNumber(float64(ev.Now)), true
-	}
-	return value.Value{}, false
-}
-
-// Get implements filter.Row. The call's attributes override the stored ones, unless
-// they are only Claimed.
-func (ev *Evaluation) Get(field string) value.Value {
-	v, ok := ev.own(field)
-	if ok {
-		return v
-	}
-	if v = ev.given(field); v.Kind != value.Missing && !ev.subject.Claimed {
-		return v
-	}
-	if kept := ev.storedValue(field); kept.Kind != value.Missing {
-		return kept
-	}
-	return v
-}
-
-// AppendDesign appends, as members of a JSON object, the experiment's strata and
-// cluster that the store gave and the call did not. Its results need them.
-func (ev *Evaluation) AppendDesign(object []byte, e *Experiment) []byte {
-	for _, field := range append(slices.Clip(e.Strata), e.Cluster) {
-		if _, isOwn := ev.own(field); field == "" || isOwn {
-			continue
-		}
-		if v := ev.Get(field); v != ev.given(field) {
-			object = v.AppendJSON(jsonscan.AppendName(object, strings.TrimPrefix(field, "properties.")))
-		}
-	}
-	return object
 }

@@ -107,6 +107,10 @@ func newSet(members []value.Value) *set {
 	return s
 }
 
+// hasSingle is has for an element of a list. One that is a list itself is no member.
+func (s *set) hasSingle(v value.Value) bool { return v.Kind != value.List && s.has(v) }
+
+// has reports whether a value, or an element of a list, is a member.
 func (s *set) has(v value.Value) bool {
 	switch v.Kind {
 	case value.String:
@@ -122,6 +126,8 @@ func (s *set) has(v value.Value) bool {
 		return among(s.numbers, v) || among(s.spelled, v)
 	case value.Bool:
 		return s.bools[int(v.Num)]
+	case value.List:
+		return anyOf(v, s.hasSingle)
 	default:
 		return false
 	}

@@ -102,6 +102,20 @@ type Test struct {
 	Among []float64
 }
 
+// ranging returns the test with Numbers, which may be nil. They then decide for plain numbers.
+func (t Test) ranging(numbers *[2]float64) Test {
+	if general := t.Holds; numbers != nil {
+		low, high := numbers[0], numbers[1]
+		t.Numbers, t.Holds = numbers, func(v value.Value) bool {
+			if v.Kind == value.Number && v.Text == "" {
+				return v.Num >= low && v.Num <= high
+			}
+			return general(v)
+		}
+	}
+	return t
+}
+
 // Match implements Node.
 func (t Test) Match(row Row) bool { return t.Holds(row.Get(t.Field)) }
 

@@ -142,7 +142,7 @@ func compare(name, op string, bound value.Value) Node {
 		}
 	}
 	if bound.Kind == value.Number {
-		test.Numbers = numberRange(op, bound.Num)
+		test = test.ranging(numberRange(op, bound.Num))
 	} else if op == "==" {
 		test.Strings, test.Among = equals(bound)
 	}
@@ -163,7 +163,7 @@ func (c compiler) membership(n *ast.BinaryNode) (Node, error) {
 		atLeast, atMost := relations[">="], relations["<="]
 		test := Test{Field: name, Holds: anyElement(func(v value.Value) bool { return atLeast(v, low) && atMost(v, high) })}
 		if low.Kind == value.Number && high.Kind == value.Number {
-			test.Numbers = &[2]float64{low.Num, high.Num}
+			test = test.ranging(&[2]float64{low.Num, high.Num})
 		}
 		return test, errors.Join(lowErr, highErr)
 	}
@@ -178,7 +178,7 @@ func (c compiler) membership(n *ast.BinaryNode) (Node, error) {
 			return nil, err
 		}
 	}
-	test := Test{Field: name, Holds: anyElement(newSet(members).has)}
+	test := Test{Field: name, Holds: newSet(members).has}
 	test.Strings, test.Among = equals(members...)
 	return test, nil
 }

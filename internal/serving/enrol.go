@@ -82,13 +82,13 @@ func (r *round) add(e *assign.Experiment) {
 	if e.Cluster != "" {
 		cluster := r.Cluster(e)
 		held, _ := r.proposer.Held(nil, cluster)
-		i := slices.IndexFunc(held, func(a sticky.Arm) bool { return a.Experiment == e.Life.ID })
-		if i < 0 {
+		arm := sticky.ArmIn(held, e.Life.ID)
+		if arm == nil {
 			pick.Isolation = sticky.Isolation{} // Rivals compete for units, not for clusters.
 			r.pick(e, cluster, sticky.Pick{Entry: pick.Entry}, settled)
 			return
 		}
-		pick.Variant, settled = held[i].Variant, true
+		pick.Variant, settled = arm.Variant, true
 	}
 	r.pick(e, unit, pick, settled)
 }

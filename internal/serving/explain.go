@@ -40,10 +40,8 @@ func (c *Call) Explain() *Explanation {
 		if o.Served() {
 			e.Variant = o.VariantName()
 		}
-		for _, arm := range c.Held[o.Kind] {
-			if arm.Experiment == o.Life.ID && o.Reason != assign.Assigned && int(arm.Variant) < len(o.Life.Variants) {
-				e.Stored = o.Life.Variants[arm.Variant]
-			}
+		if arm := c.Arm(o.Experiment); arm != nil && o.Reason != assign.Assigned && int(arm.Variant) < len(o.Life.Variants) {
+			e.Stored = o.Life.Variants[arm.Variant]
 		}
 		x.Experiments = append(x.Experiments, e)
 	}

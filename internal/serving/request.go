@@ -3,6 +3,7 @@ package serving
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"unicode/utf8"
 
 	"github.com/splitfold/splitfold/internal/assign"
@@ -71,6 +72,32 @@ func (r *Request) Check() error {
 		return invalid("attributes are larger than %d KiB", maxAttributeBytes>>10)
 	}
 	return nil
+}
+
+func (r *Request) checkChoices(plan *assign.Plan) error {
+	for name, variant := range r.Choose {
+		e := plan.Experiment(name)
+		if e == nil || e.Method != schemas.External {
+			return invalid("choose: %q is not an external experiment", name)
+		}
+		if _, ok := e.Variant(variant); !ok {
+			return invalid("choose: experiment %q has no variant %q", name, variant)
+		}
+	}
+	return nil
+}
+
+// asksFor fills an empty list with the experiments that are to be considered, in order of name.
+func (r *Request) asksFor(list []*assign.Experiment, plan *assign.Plan) []*assign.Experiment {
+	if r.Paths == nil {
+		list = append(list, plan.Experiments...)
+	} else {
+		list = plan.On(list, r.Paths)
+	}
+	if r.Experiments == nil {
+		return list
+	}
+	return slices.DeleteFunc(list, func(e *assign.Experiment) bool { return !slices.Contains(r.Experiments, e.Name) })
 }
 
 func text(quoted []byte) string { return value.FromJSON(quoted).Text }

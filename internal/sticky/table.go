@@ -42,6 +42,16 @@ type Arm struct {
 	Isolation
 }
 
+// ArmIn returns the one of some arms that is in an experiment, or nil.
+func ArmIn(arms []Arm, experiment uint32) *Arm {
+	for i := range arms {
+		if arms[i].Experiment == experiment {
+			return &arms[i]
+		}
+	}
+	return nil
+}
+
 // Table is one partition. It is not safe for concurrent use.
 type Table struct {
 	// Next is an offset of proposals before which all verdicts are in the table.
