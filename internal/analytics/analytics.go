@@ -122,7 +122,8 @@ func own(current *catalog.Catalog, name string) *definition {
 	case schemas.Event.String():
 		return &definition{
 			Kind: schemas.Event, Anonymous: plan.Anonymous,
-			Schema: text("event", "user_id", "anonymous_id"), Joined: []string{query.ExperimentField, query.VariantField},
+			Schema: text("event", "user_id", "anonymous_id"),
+			Joined: druid.Join{From: schemas.Exposure.String(), Columns: []string{query.ExperimentField, query.VariantField}},
 		}
 	case schemas.Exposure.String():
 		return &definition{Kind: schemas.Exposure, Schema: text("experiment", "variant", "user_id", "anonymous_id")}

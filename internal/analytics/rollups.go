@@ -1,12 +1,12 @@
 package analytics
 
 import (
-	"bytes"
-	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/maypok86/otter/v2"
 
@@ -14,9 +14,6 @@ import (
 	"github.com/splitfold/splitfold/internal/druid"
 	"github.com/splitfold/splitfold/internal/monoid"
 	"github.com/splitfold/splitfold/internal/query"
-	"github.com/splitfold/splitfold/internal/rollup"
-	"github.com/splitfold/splitfold/internal/segment"
-	"github.com/splitfold/splitfold/internal/value"
 	"github.com/splitfold/splitfold/processors/gather"
 	"github.com/splitfold/splitfold/schemas"
 )
@@ -26,20 +23,6 @@ import (
 type Rollups struct {
 	gather *gather.Gather
 	days   *otter.Cache[dayKey, *day]
-}
-
-// dayKey has a day apart for queries that need no sketches, which are most of its size.
-type dayKey struct {
-	name     string
-	sketches bool
-}
-
-type day struct {
-	version int64
-	// block and table are nil if no group has events.
-	block *segment.Block
-	table *query.Table
-	bytes int
 }
 
 // NewRollups returns Rollups that keep about that many bytes of columns.
@@ -83,134 +66,109 @@ func schemaOf(definition *schemas.PlannedRollup) druid.Schema {
 	return schema
 }
 
-// Read implements query.Source. A day that must be built is used at once, so that a
-// query may cover more days than are kept.
+// Read is a query.Local.
 func (s *rollupSource) Read(ctx context.Context, need *query.Need, use func(context.Context, []*query.Table) error) error {
-	days, err := s.gather.Days(s.partitions, s.definition.Name, s.definition.Generation)
+	listed, err := s.gather.Days(s.partitions, s.definition.Name, s.definition.Generation)
 	if err != nil {
 		return err
 	}
-	sketches := slices.ContainsFunc(s.columns, func(c druid.Column) bool {
+	r := &reading{rollupSource: s, intervals: need.Intervals, use: use, held: fmt.Sprint(s.partitions)}
+	r.sketches = slices.ContainsFunc(s.columns, func(c druid.Column) bool {
 		return (c.Type == druid.Uniques || c.Type == druid.Quantiles) && slices.Contains(need.Fields, c.Name)
 	})
-	var ready []*query.Table
-	for _, listed := range days {
-		span := chrono.Interval{Start: chrono.Millis(listed.First), End: chrono.Millis(listed.Last) + 1}
-		key := dayKey{listed.Name, sketches}
-		kept, _ := s.days.GetIfPresent(key)
-		switch {
-		case len(chrono.Clip(need.Intervals, span)) == 0:
-			ready = append(ready, &query.Table{Span: span})
-		case kept == nil || kept.version < listed.Version:
-			err = s.run.Do(ctx, func() (err error) {
-				kept, err = s.build(ctx, &listed, key, kept)
-				return err
-			})
-			if err == nil && kept.table != nil {
-				err = use(ctx, []*query.Table{kept.table})
-			}
-			if err != nil {
-				return err
-			}
-		case kept.table != nil:
-			ready = append(ready, kept.table)
+	byDay := map[int64][]gather.Day{}
+	for _, part := range listed {
+		if byDay[part.Start] == nil {
+			byDay[part.Start] = make([]gather.Day, 0, len(s.partitions))
 		}
+		byDay[part.Start] = append(byDay[part.Start], part)
 	}
-	return use(ctx, ready)
-}
-
-// build makes a day's columns. It copies from an older version, if there is one, what has not changed.
-func (s *rollupSource) build(ctx context.Context, listed *gather.Day, key dayKey, older *day) (_ *day, err error) {
-	if older == nil {
-		older = new(day)
-	}
-	b := &dayBuilder{rows: segment.NewBuilder(segment.Key{Filing: schemas.Unfiled}), values: make([]value.Value, len(s.columns))}
-	for _, c := range s.columns {
-		b.names = append(b.names, c.Name)
-	}
-	charged, built := 0, new(day)
-	defer func() { _ = s.run.Charge(-charged) }() // Giving back cannot fail.
-	built.version, err = listed.Read(older.version, func(start int64, changed *rollup.Partial) error {
-		if changed == nil {
-			b.copyWindow(older.block, start)
-		} else if err := b.addWindow(changed, key.sketches); err != nil {
+	for _, start := range slices.Sorted(maps.Keys(byDay)) {
+		over := time.Since(time.UnixMicro(start)) > 24*time.Hour // Until then, it keeps changing.
+		if err := r.readDay(ctx, byDay[start], over && len(byDay[start]) > 1); err != nil {
 			return err
 		}
-		more := b.size - charged
-		charged = b.size
-		return cmp.Or(s.run.Charge(more), ctx.Err())
-	})
-	if err == nil && b.rows.Len() > 0 {
-		err = built.seal(b.rows.Snapshot(), key)
 	}
-	if err != nil {
-		return nil, err
-	}
-	s.days.Set(key, built)
-	return built, nil
+	return use(ctx, r.ready)
 }
 
-// seal stores the rows as a segment in memory, whose columns are narrow and indexed.
-func (d *day) seal(rows *segment.Block, key dayKey) error {
-	var file bytes.Buffer
-	if err := segment.DraftOf(rows).Write(&file); err != nil {
-		return err
+// reading is one call of Read.
+type reading struct {
+	*rollupSource
+	intervals []chrono.Interval
+	sketches  bool
+	// held names the partitions.
+	held  string
+	use   func(context.Context, []*query.Table) error
+	ready []*query.Table
+}
+
+// smallDay is the most rows of a day whose parts are joined. In parts that small,
+// a query would spend longer on naming each one's groups than on its rows.
+const smallDay = 1 << 16
+
+func (r *reading) readDay(ctx context.Context, parts []gather.Day, joinable bool) error {
+	key := dayKey{parts[0].Name, r.sketches, r.held}
+	joined, _ := r.days.GetIfPresent(key)
+	if joined.current(parts) {
+		return r.offer(ctx, joined, false)
 	}
-	blocks, err := segment.Read(bytes.Clone(file.Bytes()), new(segment.Units))
-	if err != nil {
-		return err
+	var small []*day
+	rows := 0
+	for i := range parts {
+		span := chrono.Interval{Start: chrono.Millis(parts[i].First), End: chrono.Millis(parts[i].Last) + 1}
+		if len(chrono.Clip(r.intervals, span)) == 0 {
+			r.ready = append(r.ready, &query.Table{Span: span})
+			continue
+		}
+		part, built, err := r.part(ctx, parts[i:i+1])
+		if err != nil {
+			return err
+		} else if part.block != nil {
+			rows += part.block.Len()
+		}
+		if joinable && rows <= smallDay {
+			small = append(small, part)
+		} else if err := r.offer(ctx, part, built); err != nil {
+			return err
+		}
 	}
-	d.block, d.table, d.bytes = blocks[0], query.TableOf(blocks[0], nil), file.Len()
-	d.table.ID = fmt.Sprint(key, "@", d.version)
+	if len(small) == len(parts) {
+		if err := r.run.Do(ctx, func() (err error) {
+			joined, err = r.join(small, key)
+			return err
+		}); err != nil {
+			return err
+		}
+		return r.offer(ctx, joined, true)
+	}
+	for _, part := range small {
+		if part.table != nil {
+			r.ready = append(r.ready, part.table)
+		}
+	}
 	return nil
 }
 
-type dayBuilder struct {
-	merger rollup.Merger
-	rows   *segment.Builder
-	names  []string
-	values []value.Value
-	size   int
+// part returns the columns of the one listed part, and whether they had to be built.
+func (r *reading) part(ctx context.Context, listed []gather.Day) (kept *day, built bool, err error) {
+	key := dayKey{name: listed[0].Name, sketches: r.sketches}
+	if kept, _ = r.days.GetIfPresent(key); kept.current(listed) {
+		return kept, false, nil
+	}
+	err = r.run.Do(ctx, func() (err error) {
+		kept, err = r.build(ctx, &listed[0], key, kept)
+		return err
+	})
+	return kept, true, err
 }
 
-func (b *dayBuilder) copyWindow(from *segment.Block, start int64) {
-	if from == nil {
-		return
-	}
-	frame, vectors := segment.NewFrame(new(segment.Units)), make([]value.Vector, len(b.names))
-	lo, hi := from.Between(start, start+1)
-	frame.SetRange(from, lo, hi)
-	for i, name := range b.names {
-		vectors[i] = frame.Field(name)
-	}
-	for row := range hi - lo {
-		for i := range vectors {
-			b.values[i] = vectors[i].At(row)
-		}
-		b.size += b.rows.AppendValues(start, b.names, b.values)
-	}
-}
-
-func (b *dayBuilder) addWindow(window *rollup.Partial, sketches bool) error {
-	for group := range window.Cells {
-		states, _, err := b.merger.Merged(window, group, sketches)
-		if err != nil {
-			return err
-		}
-		values := slices.AppendSeq(b.values[:0], value.Value{Kind: value.List, Text: group}.Elements)
-		for _, state := range states {
-			var v value.Value
-			switch state := state.(type) {
-			case *monoid.Count:
-				v = value.OfInt(state.N)
-			case interface{ Value() float64 }:
-				v = value.OfFloat(state.Value())
-			default:
-				v = value.OfString(string(state.Append(nil)))
-			}
-			values = append(values, v)
-		}
-		b.size += b.rows.AppendValues(window.Start, b.names, values)
+// offer uses a day that was just built at once, so that a query may cover more days than are kept.
+func (r *reading) offer(ctx context.Context, d *day, built bool) error {
+	if d.table != nil && built {
+		return r.use(ctx, []*query.Table{d.table})
+	} else if d.table != nil {
+		r.ready = append(r.ready, d.table)
 	}
 	return nil
 }

@@ -15,7 +15,7 @@ import (
 // asks does, even if its own view of the catalog is behind.
 type definition struct {
 	Schema druid.Schema
-	Joined []string
+	Joined druid.Join
 	// Imported rows are read by the process that asks.
 	Imported bool
 	// Kind and Anonymous are as in query.Shards, unless Rollup is set.
@@ -40,7 +40,7 @@ func (s *Service) spread(e errand, run *query.Run) query.Spread {
 	if d.Rollup != nil {
 		owners = s.Windows
 	}
-	return func(ctx context.Context, pass *query.Errand, here func(context.Context, query.Source) error, there func(*query.Share) error) error {
+	return func(ctx context.Context, pass *query.Errand, here func(context.Context, query.Local) error, there func(*query.Share) error) error {
 		return owners.Scatter(ctx, owners.All(), func(ctx context.Context, contact string, partitions []int) error {
 			if contact == peers.Here {
 				return here(ctx, s.part(d, partitions, run))
@@ -56,13 +56,14 @@ func (s *Service) spread(e errand, run *query.Run) query.Spread {
 }
 
 // part returns the rows that are in some partitions of this process.
-func (s *Service) part(d *definition, partitions []int, run *query.Run) query.Source {
+func (s *Service) part(d *definition, partitions []int, run *query.Run) query.Local {
 	if d.Rollup != nil {
-		return &rollupSource{Rollups: s.Rollups, definition: *d.Rollup, columns: d.Schema.Columns, partitions: partitions, run: run}
+		return (&rollupSource{Rollups: s.Rollups, definition: *d.Rollup, columns: d.Schema.Columns, partitions: partitions, run: run}).Read
 	}
-	return &query.Shards{Kind: d.Kind, Anonymous: d.Anonymous, Each: func(ctx context.Context, use func(context.Context, *shard.Snapshot) error) error {
+	shards := &query.Shards{Kind: d.Kind, Anonymous: d.Anonymous, Each: func(ctx context.Context, use func(context.Context, *shard.Snapshot) error) error {
 		return s.Fold.Read(ctx, partitions, use)
 	}}
+	return shards.Read
 }
 
 // Assist has the node do other processes' errands.

@@ -98,7 +98,7 @@ func (s *Store) Open(ctx context.Context, name string) (_ *druid.Datasource, rel
 	if err != nil {
 		return nil, nil, err
 	}
-	return &druid.Datasource{Source: v, Schema: v.Schema}, v.release, nil
+	return &druid.Datasource{Source: query.Local(v.Read), Schema: v.Schema}, v.release, nil
 }
 
 func (s *Store) hold(ctx context.Context, name string) (*version, error) {
@@ -120,7 +120,7 @@ func (s *Store) hold(ctx context.Context, name string) (*version, error) {
 	return c.current, nil
 }
 
-// Read implements query.Source. It fails if a file was damaged while it was being read.
+// Read is a query.Local. It fails if a file was damaged while it was being read.
 func (v *version) Read(ctx context.Context, need *query.Need, use func(context.Context, []*query.Table) error) error {
 	var pins segment.Pins
 	defer pins.Release()

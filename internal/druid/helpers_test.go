@@ -166,5 +166,5 @@ func (s *shards) datasource() *druid.Datasource {
 		}
 		return nil
 	}
-	return &druid.Datasource{Source: &query.Shards{Each: each, Kind: schemas.Event}}
+	return &druid.Datasource{Source: query.Local((&query.Shards{Each: each, Kind: schemas.Event}).Read)}
 }

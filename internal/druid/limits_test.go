@@ -59,14 +59,14 @@ func TestAQueryPastItsMemoryStopsSoon(t *testing.T) {
 // lateContext ends just after a number of passes.
 type lateContext struct {
 	context.Context //nolint:containedctx // It is one.
-	query.Source
-	passes int
-	cancel context.CancelCauseFunc
+	tables          query.Tables
+	passes          int
+	cancel          context.CancelCauseFunc
 }
 
 func (c *lateContext) Read(ctx context.Context, need *query.Need, use func(context.Context, []*query.Table) error) error {
 	defer func() { c.passes-- }()
-	return c.Source.Read(ctx, need, use)
+	return c.tables.Read(ctx, need, use)
 }
 
 // Err is what a pass asks last.
@@ -84,9 +84,9 @@ func TestSortingAndPrintingEndWithTheQuery(t *testing.T) {
 		`"queryType":"groupBy","dimensions":["user"]`: 1, topOf("user", `"n"`): 1, `"queryType":"timeseries","granularity":"minute"`: 1,
 		`"queryType":"scan"`: 2, `"queryType":"search"`: 2,
 	} {
-		late := &lateContext{Source: source.Source, passes: passes}
+		late := &lateContext{tables: source.Source.(query.Tables), passes: passes}
 		late.Context, late.cancel = context.WithCancelCause(t.Context())
-		if _, err := ask(late, newEngine(), &druid.Datasource{Source: late}, whole(fields+","+n)); !errors.Is(err, druid.ErrCancelled) {
+		if _, err := ask(late, newEngine(), &druid.Datasource{Source: query.Local(late.Read)}, whole(fields+","+n)); !errors.Is(err, druid.ErrCancelled) {
 			t.Errorf("%s: %v", fields, err)
 		}
 	}

@@ -115,13 +115,21 @@ func (c *call) segmentMetadata(ctx context.Context) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, name := range c.Joined {
+	for _, name := range c.Joined.Columns {
 		found.Columns[name] = query.Column{Contents: segment.Texts}
 	}
 	columns := slices.DeleteFunc(c.signature(found.Columns, nil), func(c Column) bool { return !included(c.Name) })
 	var analyses []func() *columnAnalysis
+	joined := &grouping{Aggregation: query.Aggregation{Selection: query.Selection{Intervals: []chrono.Interval{chrono.Eternity()}, Unbounded: true}}}
 	for _, column := range columns {
-		analyses = append(analyses, g.analyse(column, found.Columns[column.Name], wanted))
+		if slices.Contains(c.Joined.Columns, column.Name) {
+			analyses = append(analyses, joined.analyse(column, found.Columns[column.Name], wanted, true))
+		} else {
+			analyses = append(analyses, g.analyse(column, found.Columns[column.Name], wanted, false))
+		}
+	}
+	if err := c.aggregateJoined(ctx, joined); err != nil {
+		return nil, err
 	}
 	if err := c.aggregate(ctx, g); err != nil || g.Len() == 0 {
 		return []byte("[]"), err
@@ -140,6 +148,22 @@ func (c *call) segmentMetadata(ctx context.Context) ([]byte, error) {
 	}
 	c.describe(&result, wanted, days(g.Span))
 	return json.Marshal([]analysis{result})
+}
+
+// aggregateJoined reads joined columns where they come from. The join would make a row for each
+// experiment of each event.
+func (c *call) aggregateJoined(ctx context.Context, g *grouping) error {
+	if len(g.Aggregators) == 0 {
+		return nil
+	}
+	from, err := c.catalog(ctx, c.Joined.From)
+	if err != nil {
+		return err
+	}
+	if g.Groups, err = c.run.Aggregate(ctx, from.Source, &g.Aggregation); err == nil && g.Len() == 0 {
+		g.Bucket(0)
+	}
+	return err
 }
 
 func (s *Schema) describe(result *analysis, wanted map[string]bool, span chrono.Interval) {
@@ -167,8 +191,9 @@ func (s *Schema) describe(result *analysis, wanted map[string]bool, span chrono.
 	}
 }
 
-// analyse adds the aggregators that describe a column, and returns what reads them.
-func (g *grouping) analyse(c Column, found query.Column, wanted map[string]bool) func() *columnAnalysis {
+// analyse adds the aggregators that describe a column, and returns what reads them. A
+// joined one is taken to have nulls.
+func (g *grouping) analyse(c Column, found query.Column, wanted map[string]bool, joined bool) func() *columnAnalysis {
 	result := &columnAnalysis{TypeSignature: c.Type.signature(), Type: c.Type, HasMultipleValues: found.Contents&segment.Lists != 0}
 	var steps []func()
 	add := func(a query.Aggregator, read func(monoid.State)) {
@@ -176,6 +201,8 @@ func (g *grouping) analyse(c Column, found query.Column, wanted map[string]bool)
 		g.Aggregators, steps = append(g.Aggregators, a), append(steps, func() { read(g.State(0, which)) })
 	}
 	switch {
+	case joined:
+		result.HasNulls = true
 	case c.Type == String:
 		isNull := &filter.Test{Field: c.Name, Strings: []string{}, Holds: func(v value.Value) bool {
 			return slices.Contains(slices.Collect(query.Elements(v)), value.Value{})

@@ -51,8 +51,9 @@ func Parse(body []byte) (*Request, error) {
 type call struct {
 	node
 	*Datasource
-	run  *query.Run
-	name string
+	run     *query.Run
+	catalog Catalog
+	name    string
 }
 
 // Answer runs the query, once, and returns its JSON.
@@ -73,7 +74,7 @@ func (r *Request) Answer(ctx context.Context, run *query.Run, catalog Catalog) (
 
 func newCall(ctx context.Context, n node, run *query.Run, catalog Catalog) (c *call, err error) {
 	n.refuseFields("virtualColumns")
-	c = &call{node: n, run: run}
+	c = &call{node: n, run: run, catalog: catalog}
 	if c.Datasource, err = c.open(ctx, n.get("dataSource").required(), catalog); err != nil {
 		return nil, err
 	}

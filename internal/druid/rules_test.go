@@ -217,20 +217,20 @@ func TestMemoryIsBoundedAndGivenBack(t *testing.T) {
 
 // interrupted ends a query as soon as its tables are handed out.
 type interrupted struct {
-	query.Source
+	tables query.Tables
 	cancel func()
 }
 
 func (s interrupted) Read(ctx context.Context, need *query.Need, use func(context.Context, []*query.Table) error) error {
 	time.AfterFunc(0, s.cancel)
-	return s.Source.Read(ctx, need, use)
+	return s.tables.Read(ctx, need, use)
 }
 
 func TestAQueryThatIsCutShortLeavesNothingInTheCache(t *testing.T) {
 	source, engine := manyUsers(t), newEngine()
 	body := whole(`"queryType":"timeseries","filter":{"type":"regex","dimension":"user","pattern":"^.*.*u.*.*$"},` + n)
 	ctx, cancel := context.WithCancelCause(t.Context())
-	if got, err := ask(ctx, engine, &druid.Datasource{Source: interrupted{source, func() { cancel(druid.ErrCancelled) }}, Schema: source.Schema}, body); !errors.Is(err, druid.ErrCancelled) && bare(got) != "n:50000" {
+	if got, err := ask(ctx, engine, &druid.Datasource{Source: query.Local(interrupted{source.Source.(query.Tables), func() { cancel(druid.ErrCancelled) }}.Read), Schema: source.Schema}, body); !errors.Is(err, druid.ErrCancelled) && bare(got) != "n:50000" {
 		t.Errorf("a cancelled query gives %v, %v", got, err)
 	}
 	if got, err := ask(t.Context(), engine, source, body); err != nil || bare(got) != "n:50000" {

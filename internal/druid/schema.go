@@ -77,8 +77,13 @@ type Column struct {
 type Datasource struct {
 	query.Source
 	Schema
-	// Joined lists columns of strings that a query sees only by naming them.
-	Joined []string
+	Joined Join
+}
+
+// Join is columns of strings that come from another datasource. A query sees them only by naming them.
+type Join struct {
+	From    string
+	Columns []string
 }
 
 func (s *Schema) typeOf(name string) Type {

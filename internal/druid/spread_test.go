@@ -47,7 +47,7 @@ func spread(engine *query.Engine, schema druid.Schema, body []byte, parts ...que
 		return copied(share)
 	}
 	return &druid.Datasource{Schema: schema, Source: query.Spread(
-		func(ctx context.Context, errand *query.Errand, here func(context.Context, query.Source) error, there func(*query.Share) error) error {
+		func(ctx context.Context, errand *query.Errand, here func(context.Context, query.Local) error, there func(*query.Share) error) error {
 			for _, part := range parts[:len(parts)-1] {
 				if share, err := assist(ctx, errand, part); err != nil {
 					return err
@@ -55,6 +55,6 @@ func spread(engine *query.Engine, schema druid.Schema, body []byte, parts ...que
 					return err
 				}
 			}
-			return here(ctx, parts[len(parts)-1])
+			return parts[len(parts)-1].Scatter(ctx, errand, here, there)
 		})}
 }

@@ -114,15 +114,15 @@ func TestExportedQuantilesOpenInTheirLibrary(t *testing.T) {
 	}
 }
 
-func TestAHashPastTheLimitChangesNothing(t *testing.T) {
+func TestAHashThatFailsTheScreenChangesNothing(t *testing.T) {
 	all, skipping, skipped := new(monoid.Uniques), new(monoid.Uniques), 0
-	var limit uint64
+	var screen monoid.Screen
 	for i := range 600_000 {
 		if i%50_000 == 0 {
-			limit = skipping.Limit()
+			screen.Follow(skipping)
 		}
 		hash := monoid.HashUnique(spell(float64(i)))
-		if all.AddHash(hash); monoid.Rest(hash) <= limit {
+		if all.AddHash(hash); screen.Passes(hash) {
 			skipping.AddHash(hash)
 		} else {
 			skipped++

@@ -2,7 +2,6 @@ package monoid
 
 import (
 	"encoding/binary"
-	"math"
 	"math/bits"
 	"slices"
 
@@ -100,18 +99,6 @@ func (u *Uniques) Count() int64 {
 	}
 	return int64(u.dense.Estimate())
 }
-
-// Limit returns a number such that a hash whose Rest is above it changes nothing.
-func (u *Uniques) Limit() uint64 {
-	if u.dense == nil {
-		return math.MaxUint64
-	}
-	data := u.Export() // It ends in the registers.
-	return math.MaxUint64 >> slices.Min(data[len(data)-1<<precision:])
-}
-
-// Rest returns the bits of a hash that do not choose a register.
-func Rest(hash uint64) uint64 { return hash << precision }
 
 // Merge implements State.
 func (u *Uniques) Merge(other State) {

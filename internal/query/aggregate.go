@@ -34,7 +34,7 @@ func (r *Run) Aggregate(ctx context.Context, source Source, a *Aggregation) (*Gr
 }
 
 // aggregate returns the groups of rows that are in this process.
-func (r *Run) aggregate(ctx context.Context, source Source, a *Aggregation) (*Groups, error) {
+func (r *Run) aggregate(ctx context.Context, source Local, a *Aggregation) (*Groups, error) {
 	var selecting, others []string
 	for _, d := range a.Dimensions {
 		selecting = append(selecting, d.Field)
@@ -95,6 +95,8 @@ type lane struct {
 	condition        condition
 	once             once
 	counts           []uint32
+	// onlyCounts says that no aggregator needs to know which rows there are.
+	onlyCounts bool
 
 	positions, rows, ids *buffer
 }
@@ -223,8 +225,10 @@ func (f *folder) bindLane(l *lane, found *selector) {
 	t := found.table
 	l.condition, l.once = constant(l.onEchoes || !t.echo), once{}
 	l.positions, l.rows, l.ids = f.buffer(), f.buffer(), f.buffer()
+	l.onlyCounts = t.origins == nil
 	for k, i := range l.aggregators {
 		a := &f.Aggregators[i]
+		l.onlyCounts = l.onlyCounts && a.Op == Count
 		if l.kernels[k] = a.bind(found, &f.grouper, l.kernels[k]); a.Filter != nil && l.condition == constant(true) {
 			l.condition = f.bind(a.Filter, t)
 		}
@@ -265,6 +269,10 @@ func (f *folder) count(added int, into *Groups) error {
 func (f *folder) addToLane(l *lane, t *Table, rows frame, ids []uint32) error {
 	size := f.grouper.size()
 	l.counts = grown(l.counts, size)
+	if l.onlyCounts && ids == nil && l.condition != constant(true) {
+		l.counts[0] += uint32(countOf(l.condition, rows, l.positions))
+		return nil
+	}
 	narrow := func(positions []uint32) {
 		if ids != nil && len(positions) < rows.len {
 			ids = gather(ids, positions, l.ids[:])
@@ -280,7 +288,7 @@ func (f *folder) addToLane(l *lane, t *Table, rows frame, ids []uint32) error {
 	if rows.len == 0 {
 		return nil
 	}
-	if countIDs(l.counts, ids); ids == nil {
+	if countIDs(l.counts[:size], ids); ids == nil {
 		l.counts[0] += uint32(rows.len)
 	}
 	for _, k := range l.kernels {
@@ -300,33 +308,40 @@ func (f *folder) flush(start int64, into *Groups) error {
 		if count == 0 {
 			continue
 		}
-		f.grouper.decode(uint32(id), f.codes)
-		f.keys.Data = binary.LittleEndian.AppendUint64(f.keys.Data, uint64(start))
-		for i, d := range f.dims {
-			f.keys.Data = wire.AppendBytes(f.keys.Data, d.entryOf(f.codes[i]))
-		}
-		f.keys.Ends = append(f.keys.Ends, uint32(len(f.keys.Data)))
 		if f.from = append(f.from, uint32(id)); len(f.from) == batchKeys {
-			weight := 4*batchKeys + len(f.keys.Data)/64
-			f.flushBatch(into)
-			if err := f.count(weight, into); err != nil {
+			f.flushBatch(start, into)
+			if err := f.count(4*batchKeys+len(f.keys.Data)/64, into); err != nil {
 				return err
 			}
 		}
 	}
-	f.flushBatch(into)
+	f.flushBatch(start, into)
 	f.grouper.forget()
 	return nil
 }
 
-func (f *folder) flushBatch(into *Groups) {
-	if f.race != nil {
-		f.race.enter(f)
+func (f *folder) flushBatch(start int64, into *Groups) {
+	if f.keys.Ends, f.keys.Data = f.keys.Ends[:0], f.keys.Data[:0]; f.race != nil {
+		f.race.enter(f, start)
 	} else {
+		for _, id := range f.from {
+			f.keys.Data = f.appendKey(f.keys.Data, start, id)
+			f.keys.Ends = append(f.keys.Ends, uint32(len(f.keys.Data)))
+		}
 		f.to = into.number(f.to[:0], &f.keys, 0, len(f.from))
 		f.flushKernels(into, f.to)
 	}
-	f.from, f.keys.Ends, f.keys.Data = f.from[:0], f.keys.Ends[:0], f.keys.Data[:0]
+	f.from = f.from[:0]
+}
+
+// appendKey appends the key that an id has in Groups.
+func (f *folder) appendKey(key []byte, start int64, id uint32) []byte {
+	f.grouper.decode(id, f.codes)
+	key = binary.LittleEndian.AppendUint64(key, uint64(start))
+	for i, d := range f.dims {
+		key = wire.AppendBytes(key, d.entryOf(f.codes[i]))
+	}
+	return key
 }
 
 func (f *folder) flushKernels(into *Groups, to []uint32) {

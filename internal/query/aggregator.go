@@ -126,14 +126,28 @@ type histogram struct {
 }
 
 func (k *histogram) add(f frame, ids []uint32, _ int) error {
-	codes, width := k.wide(&k.column.Ints, f), uint32(k.column.Top+1)
-	if ids == nil {
-		countIDs(k.counts, codes)
-	}
-	for i, id := range ids {
-		k.counts[id*width+codes[i]]++
+	width := uint32(k.column.Top + 1)
+	switch codes := k.codes(&k.column.Ints, f); {
+	case codes.U8 != nil:
+		countCodes(k.counts, width, codes.U8, ids)
+	case codes.U16 != nil:
+		countCodes(k.counts, width, codes.U16, ids)
+	default:
+		countCodes(k.counts, width, codes.U32, ids)
 	}
 	return nil
+}
+
+func countCodes[T code](counts []uint32, width uint32, codes []T, ids []uint32) {
+	if ids == nil {
+		for _, c := range codes {
+			counts[c]++
+		}
+	}
+	codes = codes[:len(ids)]
+	for i, id := range ids {
+		counts[id*width+uint32(codes[i])]++
+	}
 }
 
 func (k *histogram) flush(into cells, from, to, _ []uint32) {

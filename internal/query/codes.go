@@ -25,6 +25,8 @@ type codeSet struct {
 	listed   bool
 	matching []uint32
 	rows     int
+	// span is set if the codes that match are neighbours.
+	span *codeRange
 }
 
 const (
@@ -75,11 +77,18 @@ func (w *worker) bindCodes(test *filter.Test, d *segment.Dim) condition {
 			c.rows += d.Count(code)
 		}
 	}
-	w.temporary += d.Size
+	if first, last := slices.Min(c.matching), slices.Max(c.matching); int(last-first) == len(c.matching)-1 {
+		c.span = &codeRange{w.scratch, d.Codes, first, last}
+	} else {
+		w.temporary += d.Size
+	}
 	return c
 }
 
 func (c *codeSet) pick(f frame, out *buffer) []uint32 {
+	if c.span != nil {
+		return c.span.pick(f, out)
+	}
 	if c.verdicts == nil {
 		c.verdicts = make([]uint8, max(c.dim.Size, 1<<8))
 		for _, code := range c.matching {

@@ -18,6 +18,26 @@ type condition interface {
 	pick(f frame, out *buffer) []uint32
 }
 
+// countOf returns how many rows a condition would pick, where it can without listing them.
+func countOf(c condition, f frame, room *buffer) int {
+	switch c := c.(type) {
+	case *codeRange:
+		return c.count(f)
+	case *codeSet:
+		if c.span != nil {
+			return c.span.count(f)
+		}
+	case *allOf:
+		last := len(c.parts) - 1
+		positions := c.pickBy(c.parts[:last], f, room)
+		if len(positions) == 0 {
+			return 0
+		}
+		return countOf(c.parts[last], f.narrow(positions, c.rows), c.kept)
+	}
+	return len(c.pick(f, room))
+}
+
 // constant holds for all rows of the table, or for none.
 type constant bool
 
@@ -110,10 +130,13 @@ func (w *worker) bindNumbers(n *segment.Num, low, high float64) condition {
 	}
 	first := sort.Search(math.MaxUint32, func(i int) bool { return n.Of(uint32(i+1)) >= low })
 	end := sort.Search(math.MaxUint32, func(i int) bool { return n.Of(uint32(i+1)) > high })
+	if n.Top > 0 {
+		end = min(end, n.Top)
+	}
 	if end <= first {
 		return constant(false)
 	}
-	return &codeRange{w.scratch, n.Ints, uint32(first + 1), uint32(end - first)}
+	return &codeRange{w.scratch, n.Ints, uint32(first + 1), uint32(end)}
 }
 
 type allOf struct {
@@ -121,9 +144,11 @@ type allOf struct {
 	rows, kept *buffer
 }
 
-func (c *allOf) pick(f frame, out *buffer) []uint32 {
-	positions := c.parts[0].pick(f, out)
-	for _, part := range c.parts[1:] {
+func (c *allOf) pick(f frame, out *buffer) []uint32 { return c.pickBy(c.parts, f, out) }
+
+func (c *allOf) pickBy(parts []condition, f frame, out *buffer) []uint32 {
+	positions := parts[0].pick(f, out)
+	for _, part := range parts[1:] {
 		if len(positions) == 0 {
 			break
 		}
@@ -158,31 +183,13 @@ func (c rowRange) pick(f frame, out *buffer) []uint32 {
 	return pickRange(everyPosition[:f.len], c.first-uint32(f.lo), c.count, out)
 }
 
-// codeRange holds for count codes from the first.
-type codeRange struct {
-	*scratch
-	column       segment.Packed
-	first, count uint32
-}
-
-func (c *codeRange) pick(f frame, out *buffer) []uint32 {
-	switch codes := c.codes(&c.column, f); {
-	case codes.U8 != nil:
-		return pickRange(codes.U8, c.first, c.count, out)
-	case codes.U16 != nil:
-		return pickRange(codes.U16, c.first, c.count, out)
-	default:
-		return pickRange(codes.U32, c.first, c.count, out)
-	}
-}
-
 // pickRange, like the other pickers, writes every position and then decides
 // whether to keep it, since a branch would be mispredicted.
-func pickRange[T code](codes []T, first, count uint32, out *buffer) []uint32 {
+func pickRange(codes []uint32, first, count uint32, out *buffer) []uint32 {
 	n := 0
 	for i, c := range codes {
 		out[n&(frameRows-1)] = uint32(i)
-		n += branchless.OneIf(uint32(c)-first < count)
+		n += branchless.OneIf(c-first < count)
 	}
 	return out[:n]
 }

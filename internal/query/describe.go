@@ -31,7 +31,7 @@ func (c Column) with(other Column) Column {
 // Describe looks at some fields, or with nil at all.
 func (r *Run) Describe(ctx context.Context, source Source, intervals []chrono.Interval, fields []string) (*Description, error) {
 	r.passes++
-	shares, err := r.shares(ctx, source, Heat{}, func(ctx context.Context, source Source) (*Share, error) {
+	shares, err := r.shares(ctx, source, Heat{}, func(ctx context.Context, source Local) (*Share, error) {
 		return r.describe(ctx, source, intervals, fields)
 	})
 	if err != nil {
@@ -54,7 +54,7 @@ func addColumns(to, columns map[string]Column) {
 }
 
 // describe looks at the rows that are in this process.
-func (r *Run) describe(ctx context.Context, source Source, intervals []chrono.Interval, fields []string) (*Share, error) {
+func (r *Run) describe(ctx context.Context, source Local, intervals []chrono.Interval, fields []string) (*Share, error) {
 	p := &pass[map[string]Column]{run: r, start: func(*worker) map[string]Column { return map[string]Column{} }}
 	p.read = func(columns map[string]Column, t *Table) error {
 		names, within, sorted := fields, chrono.Clip(intervals, t.Span), sync.OnceValue(t.sorted)

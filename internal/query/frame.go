@@ -1,6 +1,10 @@
 package query
 
-import "github.com/splitfold/splitfold/internal/segment"
+import (
+	"sync"
+
+	"github.com/splitfold/splitfold/internal/segment"
+)
 
 const frameRows = segment.FrameRows
 
@@ -46,7 +50,15 @@ type scratch struct {
 	floats [frameRows]float64
 	times  [frameRows]int64
 	hashes [frameRows]uint64
+
+	// ids and keys are the grouper's, and buffers are those that a worker lends.
+	ids     buffer
+	keys    [frameRows]uint64
+	buffers []*buffer
 }
+
+// scratches spares each pass fresh memory, which would cost a small query more than its rows do.
+var scratches = sync.Pool{New: func() any { return new(scratch) }}
 
 // read returns a column's values for a frame, without a copy where it can.
 func read[T any](values []T, f frame, room *[frameRows]T) []T {
@@ -78,9 +90,14 @@ func (s *scratch) wide(p *segment.Packed, f frame) []uint32 {
 }
 
 func widen[T code](codes []T, room *buffer) []uint32 {
-	out := room[:len(codes)]
-	for i, c := range codes {
-		out[i] = uint32(c)
+	out, i := room[:len(codes)], 0
+	for ; i+8 <= len(codes); i += 8 {
+		from, to := (*[8]T)(codes[i:i+8]), (*[8]uint32)(out[i:i+8])
+		to[0], to[1], to[2], to[3] = uint32(from[0]), uint32(from[1]), uint32(from[2]), uint32(from[3])
+		to[4], to[5], to[6], to[7] = uint32(from[4]), uint32(from[5]), uint32(from[6]), uint32(from[7])
+	}
+	for ; i < len(codes); i++ {
+		out[i] = uint32(codes[i])
 	}
 	return out
 }

@@ -18,8 +18,6 @@ type grouper struct {
 	// rows is about how many are grouped at a time.
 	rows   int
 	stages []*stage
-	ids    buffer
-	keys   [frameRows]uint64
 }
 
 // stage has some of the digits, below the id that the stage before gave.

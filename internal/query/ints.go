@@ -38,16 +38,16 @@ func (k *ints) add(f frame, ids []uint32, size int) error {
 	}
 	switch codes := k.codes(&k.column.Ints, f); {
 	case codes.U8 != nil:
-		addInts(k, codes.U8, ids)
+		addInts(k, codes.U8, ids, size)
 	case codes.U16 != nil:
-		addInts(k, codes.U16, ids)
+		addInts(k, codes.U16, ids, size)
 	default:
-		addInts(k, codes.U32, ids)
+		addInts(k, codes.U32, ids, size)
 	}
 	return nil
 }
 
-func addInts[T code](k *ints, codes []T, ids []uint32) {
+func addInts[T code](k *ints, codes []T, ids []uint32, size int) {
 	if k.op == Min || k.op == Max {
 		greatest(k.totals, codes, ids, k.op == Min)
 		return
@@ -58,7 +58,7 @@ func addInts[T code](k *ints, codes []T, ids []uint32) {
 			k.absent[0] += zeros(codes)
 		}
 	case k.column.Complete:
-		sumBy(k.totals, codes, ids)
+		sumBy(k.totals[:size], codes, ids)
 	default:
 		sumPresentBy(k.totals, k.absent, codes, ids)
 	}
@@ -106,7 +106,23 @@ func zeros[T code](codes []T) uint32 {
 	return uint32(n)
 }
 
+// Among up to fewGroups, neighbouring rows are often in the same one, and each addition would
+// wait for the last. So in a frame of manyRows they take turns at four copies of the totals.
+const fewGroups, manyRows = 16, 256
+
 func sumBy[T code](totals []uint64, codes []T, ids []uint32) {
+	if len(totals) <= fewGroups && len(ids) >= manyRows {
+		var copies [4][fewGroups]uint64
+		for ; len(ids) >= 4 && len(codes) >= 4; ids, codes = ids[4:], codes[4:] {
+			copies[0][ids[0]%fewGroups] += uint64(codes[0])
+			copies[1][ids[1]%fewGroups] += uint64(codes[1])
+			copies[2][ids[2]%fewGroups] += uint64(codes[2])
+			copies[3][ids[3]%fewGroups] += uint64(codes[3])
+		}
+		for id := range totals {
+			totals[id] += copies[0][id] + copies[1][id] + copies[2][id] + copies[3][id]
+		}
+	}
 	codes = codes[:len(ids)]
 	for i, id := range ids {
 		totals[id] += uint64(codes[i])
@@ -145,7 +161,22 @@ func greatest[T code](records []uint64, codes []T, ids []uint32, negated bool) {
 	}
 }
 
+// oneIn has a one in the byte of each id.
+var oneIn = [8]uint64{1, 1 << 8, 1 << 16, 1 << 24, 1 << 32, 1 << 40, 1 << 48, 1 << 56}
+
+// countIDs counts up to eight ids in the bytes of two words, and so stores nothing for a row.
 func countIDs(counts, ids []uint32) {
+	for ; len(counts) <= len(oneIn) && len(ids) >= manyRows; ids = ids[manyRows:] {
+		var even, odd uint64
+		for some := ids[:manyRows]; len(some) >= 4; some = some[4:] {
+			even += oneIn[some[0]%8] + oneIn[some[2]%8]
+			odd += oneIn[some[1]%8] + oneIn[some[3]%8]
+		}
+		for id := range counts {
+			counts[id] += uint32(uint8(even)) + uint32(uint8(odd))
+			even, odd = even>>8, odd>>8
+		}
+	}
 	for _, id := range ids {
 		counts[id]++
 	}

@@ -38,7 +38,7 @@ func (r *Run) Leaders(ctx context.Context, source Source, a *Aggregation, k, whi
 	r.passes++
 	run := func(heat Heat) (*Groups, error) { return r.aggregateAll(ctx, source, heat.narrow(a), heat) }
 	enter := func(heat Heat) ([]*Share, error) {
-		return r.shares(ctx, source, heat, func(ctx context.Context, source Source) (*Share, error) {
+		return r.shares(ctx, source, heat, func(ctx context.Context, source Local) (*Share, error) {
 			return r.race(ctx, source, a, which, &race{weigh: weigh, room: 250 + 16*k}, heat.Slots)
 		})
 	}
@@ -87,7 +87,7 @@ type Heat struct {
 }
 
 // race returns the groups that are ahead among this process's rows.
-func (r *Run) race(ctx context.Context, source Source, a *Aggregation, which int, race *race, slots int) (*Share, error) {
+func (r *Run) race(ctx context.Context, source Local, a *Aggregation, which int, race *race, slots int) (*Share, error) {
 	defer func() { _ = r.Charge(-4 * slots) }() // Giving back cannot fail.
 	if err := r.Charge(4 * slots); err != nil {
 		return nil, err
@@ -112,28 +112,29 @@ type race struct {
 	cutoff float32
 }
 
-// enter takes in the folder's batch of ids, in place of flushBatch.
-func (r *race) enter(f *folder) {
-	var hashes [batchKeys]uint64
-	var weights [batchKeys]float64
+// enter takes in the folder's batch of ids, of its one dimension. It makes keys only for those that are ahead.
+func (r *race) enter(f *folder, start int64) {
+	var places [batchKeys]uint32
+	var bounds [batchKeys]float32
 	f.entrants.columns[0].resize(batchKeys)
 	f.flushKernels(f.entrants, everyPosition[:len(f.from)])
-	for i := range uint32(len(f.from)) {
-		hashes[i], weights[i] = xxh3.Hash(f.keys.At(i)), r.weigh(f.entrants.State(i, 0))
-		f.entrants.columns[0].reset(i)
+	slots, weights := r.slots, f.entrants.columns[0]
+	for i, id := range f.from {
+		f.grouper.decode(id, f.codes)
+		places[i] = uint32(xxh3.Hash(f.dims[0].entryOf(f.codes[0])) & uint64(len(slots)-1))
+		bounds[i] = float32(max(r.weigh(weights.at(uint32(i))), 0))
+		weights.reset(uint32(i))
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	var bounds [batchKeys]float32
-	for i := range f.from {
-		// Rounding must never take a slot below the weights in it.
-		slot := &r.slots[hashes[i]&uint64(len(r.slots)-1)]
-		*slot = float32((float64(*slot) + max(weights[i], 0)) * (1 + 1e-6))
-		bounds[i] = *slot
+	for i, place := range places[:len(f.from)] {
+		// Rounding must never take a slot below the weights in it. This loop is short, so that its cache misses overlap.
+		bounds[i] = (slots[place] + bounds[i]) * (1 + 1e-6)
+		slots[place] = bounds[i]
 	}
-	for i := range f.from {
+	for i, id := range f.from {
 		if !(bounds[i] <= r.cutoff) {
-			r.ahead[string(f.keys.At(uint32(i)))] = bounds[i]
+			r.ahead[string(f.appendKey(f.keys.Data, start, id))] = bounds[i]
 		}
 	}
 	if len(r.ahead) >= 2*r.room {

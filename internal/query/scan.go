@@ -47,7 +47,7 @@ const rowCost = 48
 // Scan returns the selected rows.
 func (r *Run) Scan(ctx context.Context, source Source, s *Scan) ([]Row, error) {
 	r.passes++
-	shares, err := r.shares(ctx, source, Heat{}, func(ctx context.Context, source Source) (*Share, error) { return r.scan(ctx, source, s) })
+	shares, err := r.shares(ctx, source, Heat{}, func(ctx context.Context, source Local) (*Share, error) { return r.scan(ctx, source, s) })
 	if err != nil {
 		return nil, err
 	}
@@ -63,7 +63,7 @@ func (r *Run) Scan(ctx context.Context, source Source, s *Scan) ([]Row, error) {
 }
 
 // scan returns at least the first of the rows that are in this process, in no order.
-func (r *Run) scan(ctx context.Context, source Source, s *Scan) (*Share, error) {
+func (r *Run) scan(ctx context.Context, source Local, s *Scan) (*Share, error) {
 	p := &pass[*lister]{
 		run: r, read: (*lister).read,
 		start: func(w *worker) *lister { return &lister{worker: w, Scan: s, cutoff: math.MaxInt64} },

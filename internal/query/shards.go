@@ -24,7 +24,7 @@ func readsArms(fields []string) bool {
 	return slices.Contains(fields, ExperimentField) || slices.Contains(fields, VariantField)
 }
 
-// Shards is the Source of the events or the exposures that shards hold.
+// Shards is the events or the exposures that shards hold.
 //
 // An event has an arm for each experiment that it belongs to, or one of missing
 // values. It is selected if the filter holds with any arm, and counts once in each
@@ -36,7 +36,7 @@ type Shards struct {
 	Anonymous []string
 }
 
-// Read implements Source.
+// Read is a Local.
 func (s *Shards) Read(ctx context.Context, need *Need, use func(context.Context, []*Table) error) error {
 	attributed := s.Kind == schemas.Event && readsArms(need.Fields)
 	return s.Each(ctx, func(ctx context.Context, snapshot *shard.Snapshot) error {

@@ -10,18 +10,16 @@ import (
 	"github.com/splitfold/splitfold/internal/chrono"
 )
 
-// Spread is a Source whose rows are in several processes. It calls here with the rows that
-// this process holds, and there with the Share of each other, so that every row is in
-// exactly one call that succeeds. Calls of there may come at the same time.
+// Spread is a Source that asks other processes.
 //
 // Filters and dimensions are functions, which cannot travel. Another process therefore puts the
 // same query together, on a Run from Engine.Assist, and that does only the Errand's pass. Nothing in
 // how a query is put together may vary between processes, as the order of a map does.
-type Spread func(ctx context.Context, errand *Errand, here func(context.Context, Source) error, there func(*Share) error) error
+type Spread func(ctx context.Context, errand *Errand, here func(context.Context, Local) error, there func(*Share) error) error
 
-// Read implements Source. A Run scatters its passes instead.
-func (Spread) Read(context.Context, *Need, func(context.Context, []*Table) error) error {
-	return errors.ErrUnsupported
+// Scatter implements Source.
+func (s Spread) Scatter(ctx context.Context, errand *Errand, here func(context.Context, Local) error, there func(*Share) error) error {
+	return s(ctx, errand, here, there)
 }
 
 // Errand names one pass of a query. It is plain data.
@@ -75,10 +73,10 @@ func (e *Engine) Assist(options Options, errand *Errand, answer func(*Run) error
 }
 
 // shares calls read on the rows that are here, and gets what it gives in other processes.
-func (r *Run) shares(ctx context.Context, source Source, heat Heat, read func(context.Context, Source) (*Share, error)) (all []*Share, err error) {
+func (r *Run) shares(ctx context.Context, source Source, heat Heat, read func(context.Context, Local) (*Share, error)) (all []*Share, err error) {
 	if r.rest(); r.errand != nil {
 		if r.passes == r.errand.Pass {
-			r.share, err = read(ctx, source)
+			r.share, err = read(ctx, localPart(source, r.errand))
 			err = cmp.Or(err, errAssisted)
 		}
 		return nil, err
@@ -90,7 +88,7 @@ func (r *Run) shares(ctx context.Context, source Source, heat Heat, read func(co
 		all = append(all, s)
 		return r.Charge(s.bytes())
 	}
-	here := func(ctx context.Context, source Source) error {
+	here := func(ctx context.Context, source Local) error {
 		s, err := read(ctx, source)
 		if mu.Lock(); err == nil {
 			all = append(all, s)
@@ -98,23 +96,13 @@ func (r *Run) shares(ctx context.Context, source Source, heat Heat, read func(co
 		mu.Unlock()
 		return err
 	}
-	parts, isUnion := source.(Union)
-	if !isUnion {
-		parts = Union{source}
-	}
-	for i := 0; i < len(parts) && err == nil; i++ {
-		if spread, is := parts[i].(Spread); is {
-			err = spread(ctx, &Errand{Pass: r.passes, Described: r.described, Heat: heat}, here, there)
-		} else {
-			err = here(ctx, parts[i])
-		}
-	}
+	err = source.Scatter(ctx, &Errand{Pass: r.passes, Described: r.described, Heat: heat}, here, there)
 	return all, err
 }
 
 // aggregateAll merges the groups of all processes. It fails with a manyValuesError if any gave up.
 func (r *Run) aggregateAll(ctx context.Context, source Source, a *Aggregation, heat Heat) (*Groups, error) {
-	shares, err := r.shares(ctx, source, heat, func(ctx context.Context, source Source) (*Share, error) {
+	shares, err := r.shares(ctx, source, heat, func(ctx context.Context, source Local) (*Share, error) {
 		groups, err := r.aggregate(ctx, source, a)
 		if size, many := errors.AsType[manyValuesError](err); many {
 			return &Share{Values: int(size)}, nil
@@ -130,27 +118,28 @@ func (r *Run) aggregateAll(ctx context.Context, source Source, a *Aggregation, h
 }
 
 func (r *Run) mergeShares(shares []*Share, a *Aggregation) (*Groups, error) {
-	var total *Groups
 	span, values := chrono.Never(), 0
 	for _, s := range shares {
 		_ = r.Charge(-s.bytes()) // Giving back cannot fail.
-		if span, values = span.Hull(s.Span), max(values, s.Values); s.groups == nil {
+		span, values = span.Hull(s.Span), max(values, s.Values)
+	}
+	if values > 0 {
+		return nil, manyValuesError(values)
+	}
+	total := newGroups(a.Aggregators)
+	for i, s := range shares {
+		if s.groups == nil {
 			s.groups = newGroups(a.Aggregators)
 			if err := s.groups.decode(s.Groups); err != nil {
 				return nil, fmt.Errorf("the groups of another process: %w", err)
 			}
 		}
-		if total == nil {
+		if i == 0 {
 			total = s.groups
 		} else {
 			total.merge(s.groups)
 		}
 		*s = Share{}
-	}
-	if values > 0 {
-		return nil, manyValuesError(values)
-	} else if total == nil {
-		total = newGroups(a.Aggregators)
 	}
 	total.Span = span
 	if err := r.Allow(int64(total.Len())); err != nil {

@@ -8,47 +8,15 @@
 package query
 
 import (
-	"context"
 	"slices"
 
 	"github.com/splitfold/splitfold/internal/chrono"
-	"github.com/splitfold/splitfold/internal/filter"
 	"github.com/splitfold/splitfold/internal/segment"
 	"github.com/splitfold/splitfold/internal/value"
 )
 
 // TimeField is each row's time, in milliseconds.
 const TimeField = "__time"
-
-// Source is a datasource.
-type Source interface {
-	// Read calls use with tables that hold each row once, perhaps several times at
-	// once. Nothing that points into them may outlive the call.
-	Read(ctx context.Context, need *Need, use func(context.Context, []*Table) error) error
-}
-
-// Need is what a query reads. A Source may use it to spare work.
-type Need struct {
-	Fields    []string
-	Filter    filter.Node
-	Intervals []chrono.Interval
-	// Selecting lists those of the fields that decide a row's group, or whether it has one.
-	Selecting []string
-	// Unbounded says that the query is about whatever rows there are, and so misses none that were dropped.
-	Unbounded bool
-}
-
-// Range returns the microseconds from <= time < to that hold the intervals, for a source with a horizon or 0.
-func (n *Need) Range(horizon int64) (from, to int64) {
-	if len(n.Intervals) == 0 {
-		return 0, 0
-	}
-	from, to = chrono.Micros(n.Intervals[0].Start), chrono.Micros(n.Intervals[len(n.Intervals)-1].End)
-	if n.Unbounded && horizon != 0 {
-		from = max(from, horizon)
-	}
-	return from, to
-}
 
 // Columns gives whole columns by name. One that does not exist is all missing.
 type Columns interface {

@@ -23,6 +23,8 @@ type page struct {
 	// versions gives the last change of each window, by its start.
 	versions             map[int64]int64
 	version, first, last int64
+	// name is that of its Day, once that has been listed.
+	name string
 }
 
 func (c calendar) touch(start int64) {
@@ -40,8 +42,8 @@ type Day struct {
 	// Name is the same whenever the day is listed, and Version higher if it has changed.
 	Name    string
 	Version int64
-	// First and Last are the starts of its first and last window.
-	First, Last int64
+	// Start is that of the day, and First and Last those of its first and last window.
+	Start, First, Last int64
 
 	shape     *rollup.Shape
 	partition *partition
@@ -94,7 +96,10 @@ func (p *partition) appendDays(days []Day, shape *rollup.Shape) ([]Day, error) {
 		p.calendars[prefix] = c
 	}
 	for start, page := range p.calendars[prefix] {
-		days = append(days, Day{fmt.Sprint(prefix, start, "/", p.number), page.version, page.first, page.last, shape, p, page})
+		if page.name == "" {
+			page.name = fmt.Sprint(prefix, start, "/", p.number)
+		}
+		days = append(days, Day{page.name, page.version, start, page.first, page.last, shape, p, page})
 	}
 	return days, nil
 }
