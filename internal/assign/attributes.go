@@ -84,7 +84,8 @@ func idValue(id string) value.Value {
 
 // parse lists attributes under the names that they get as an exposure's properties.
 func (ev *Evaluation) parse(prefix string, object []byte) {
-	for it := jsonscan.Open(object, 0); it.Next(); {
+	it := jsonscan.Open(object, 0)
+	for it.Next() {
 		name := prefix + value.FromJSON(it.Key).Text
 		if it.Value[0] == '{' && len(name) <= schemas.MaxFlatName {
 			if point, _ := geo.Parse(it.Value); point != 0 {

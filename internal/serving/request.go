@@ -156,8 +156,8 @@ func list(field string, raw []byte) ([]string, error) {
 	if err := expect(field, raw, '[', "a list of strings"); err != nil {
 		return nil, err
 	}
-	names := []string{}
-	for it := jsonscan.Open(raw, 0); it.Next(); {
+	names, it := []string{}, jsonscan.Open(raw, 0)
+	for it.Next() {
 		if names = append(names, text(it.Value)); it.Value[0] != '"' || len(names) > maxNames {
 			return nil, fmt.Errorf("%s must be a list of up to %d strings", field, maxNames)
 		}
