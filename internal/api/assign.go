@@ -3,7 +3,6 @@ package api
 import (
 	"cmp"
 	"context"
-	"errors"
 	"net/http"
 	"strconv"
 	"sync"
@@ -20,8 +19,6 @@ const SignatureHeader = "Splitfold-User-Signature"
 // summaryWait is how long the summary route waits for a change.
 const summaryWait = 25 * time.Second
 
-var errLoadingAssignments = unavailable(errors.New("the assignments are loading"))
-
 // encoded is an answer that is JSON already.
 type encoded struct{ bytes []byte }
 
@@ -36,9 +33,6 @@ func (e *encoded) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
 
 // newCall reads a request's body into a call, which the caller releases.
 func (a *API) newCall(r request, parse func(*serving.Request, []byte) error) (*serving.Call, error) {
-	if !a.Serving.Proposer.Loaded() {
-		return nil, errLoadingAssignments
-	}
 	body, err := r.bodyUpTo(serving.MaxRequestBytes)
 	if err != nil {
 		return nil, err
@@ -81,9 +75,6 @@ func (a *API) assign(ctx context.Context, r request) (any, error) {
 }
 
 func (a *API) assignBatch(ctx context.Context, r request) (any, error) {
-	if !a.Serving.Proposer.Loaded() {
-		return nil, errLoadingAssignments
-	}
 	body, err := r.body()
 	if err != nil {
 		return nil, err

@@ -31,9 +31,6 @@ func (a *API) reach(ctx context.Context, r request) (any, error) {
 }
 
 func (a *API) forecast(ctx context.Context, r request) (any, error) {
-	if !a.Serving.Proposer.Loaded() {
-		return nil, errLoadingAssignments
-	}
 	return a.Serving.Forecast(ctx, r.PathValue("name"), a.Pipeline.Reach)
 }
 

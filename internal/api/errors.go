@@ -108,7 +108,7 @@ func (a *API) writeError(w http.ResponseWriter, r *http.Request, err error) {
 		w.Header().Set("Allow", strings.Join(e.allow, ", "))
 	case http.StatusServiceUnavailable, http.StatusTooManyRequests:
 		w.Header().Set("Retry-After", "1")
-		if _, expected := errors.AsType[*Error](err); !expected && !errors.Is(err, context.Canceled) {
+		if _, expected := errors.AsType[*Error](err); !expected && !errors.Is(err, context.Canceled) && !errors.Is(err, serving.ErrLoading) {
 			a.failures.Do(func() { a.Log.Warn("a request failed", "route", r.Pattern, "error", err) })
 		}
 	}

@@ -86,9 +86,6 @@ func (c *Console) user(ctx context.Context, v *visit) (any, error) {
 }
 
 func (c *Console) explain(id string, anonymous bool, attributes string) (*serving.Explanation, error) {
-	if !c.Serving.Proposer.Loaded() {
-		return nil, errors.New("the assignments are loading")
-	}
 	request := map[string]any{"user_id": id}
 	if anonymous {
 		request = map[string]any{"anonymous_id": id}

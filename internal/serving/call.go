@@ -48,6 +48,9 @@ func (c *Call) Release() {
 
 // Consider works out the outcomes as the table stands. It enrols nobody.
 func (c *Call) Consider() error {
+	if !c.service.Proposer.Loaded() {
+		return ErrLoading
+	}
 	plan, err := c.service.Plan()
 	if err != nil {
 		return err

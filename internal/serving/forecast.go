@@ -33,6 +33,9 @@ type Forecast struct {
 // Forecast finds an experiment's cohort with count, and puts each of its units to
 // the rules of assignment. It enrols nobody.
 func (s *Service) Forecast(ctx context.Context, name string, count func(context.Context, reach.Query) (*reach.Result, error)) (*Forecast, error) {
+	if !s.Proposer.Loaded() {
+		return nil, ErrLoading
+	}
 	current := s.Journal.Current()
 	defined, _, err := current.Experiment(name)
 	if err != nil {

@@ -4,6 +4,7 @@
 package serving
 
 import (
+	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -14,6 +15,9 @@ import (
 	"github.com/splitfold/splitfold/processors/assignments"
 	"github.com/splitfold/splitfold/topics"
 )
+
+// ErrLoading reports a view that does not yet show what units hold.
+var ErrLoading = errors.New("the assignments are loading")
 
 // Config is what a Service needs.
 type Config struct {
