@@ -1,13 +1,14 @@
 package main
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"path/filepath"
 	"time"
 
-	"github.com/goccy/go-json"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/splitfold/splitfold/bench/workload"
@@ -33,14 +34,15 @@ type emitter = func(kind schemas.Kind, record []byte)
 
 // fill writes a shop's records, and then any more, under a prefix.
 func (r *race) fill(ctx context.Context, prefix string, events int64, more func(emitter)) (*backlog, error) {
-	b := &backlog{shop: workload.NewShop(0, r.users), server: harness.NewServer(harness.Config{
+	users := max(1, int(int64(r.users)*events/r.events)) // A small backlog has the mix of the full one.
+	b := &backlog{shop: workload.NewShop(0, users), server: harness.NewServer(harness.Config{
 		Binary: r.binary, Dir: filepath.Join(r.dir, prefix), Kafka: r.kafka, Prefix: prefix,
 	})}
 	p, err := workload.Prepare(ctx, b.server, definitions)
 	if err != nil {
 		return nil, err
 	}
-	o := oracle{}
+	o := oracle{records: make([]record, 0, events+events/50+int64(users))}
 	emit := func(kind schemas.Kind, record []byte) {
 		p.Emit(kind, record)
 		err = errors.Join(err, o.add(kind, record))
@@ -99,7 +101,11 @@ func (b *backlog) await(ctx context.Context, topic string) error {
 				Group   group     `json:"group"`
 				Values  values    `json:"values"`
 			}
-			if err := json.Unmarshal(record.Value, &row); err != nil {
+			text := record.Value
+			if head, _, found := bytes.Cut(text, []byte(`,"sketches":`)); found {
+				text = append(head, '}') // Decoding those would take the cores from the server.
+			}
+			if err := json.Unmarshal(text, &row); err != nil {
 				return err
 			}
 			if row.Group.minute = row.Start.Unix() / 60; row.Rollup == "race" && row.Version >= versions[row.Group] {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
@@ -20,6 +21,7 @@ import (
 type options struct {
 	systems      []string
 	events, warm int64
+	warmFor      time.Duration
 	users        int
 	// heaps are those among which to search, in MiB.
 	heaps      []int
@@ -46,8 +48,9 @@ func main() {
 	flag.Int64Var(&o.events, "events", 20_000_000, "the size of the backlog")
 	flag.IntVar(&o.users, "users", 2_000_000, "the number of users")
 	flag.Int64Var(&o.warm, "warm", 1_000_000, "the size of the backlog that warms the JVMs, the broker's too")
-	flag.IntVar(&peers[0].heap, "flink-heap", 1024, "Flink's heap in `MiB`; the default is what the search found for the default backlog")
-	flag.IntVar(&peers[1].heap, "streams-heap", 1024, "likewise for Kafka Streams, in `MiB`")
+	flag.DurationVar(&o.warmFor, "warm-for", 20*time.Second, "how long a peer repeats that backlog before it is timed")
+	flag.IntVar(&peers[0].heap, "flink-heap", 768, "Flink's heap in `MiB`; the default is what the search found for the default backlog")
+	flag.IntVar(&peers[1].heap, "streams-heap", 896, "likewise for Kafka Streams, in `MiB`")
 	flag.Func("search", "a `list` of heaps in MiB, among which to find each peer's smallest with 95% of its rate at the largest", func(list string) error {
 		for size := range strings.SplitSeq(list, ",") {
 			heap, err := strconv.Atoi(size)
@@ -86,6 +89,7 @@ func (r *race) run(ctx context.Context, peers []*peer) (err error) {
 	if r.full, err = r.fill(ctx, "race", r.events, nil); err != nil {
 		return err
 	}
+	debug.FreeOSMemory() // That of the oracle, now and not while something is timed.
 	fmt.Printf("A backlog of %d events and %d exposures, which make %d rows\n", r.full.shop.Events, r.full.shop.Exposures, len(r.full.want))
 	var ours measure.Cost
 	racing := slices.Contains(r.systems, "splitfold")

@@ -1,12 +1,15 @@
 package main
 
 import (
+	"bytes"
+	"cmp"
+	"errors"
 	"fmt"
 	"math"
+	"slices"
+	"strconv"
 	"time"
-	"unique"
 
-	"github.com/goccy/go-json"
 	"github.com/zeebo/xxh3"
 
 	"github.com/splitfold/splitfold/schemas"
@@ -54,85 +57,111 @@ func (r rows) check(want rows) error {
 	return nil
 }
 
-// oracle keeps every record by its user, and works out the exact rows at the end.
-type oracle map[string]*history
-
-type history struct {
-	exposures []exposure
-	events    []event
+// oracle keeps every record, and works out the exact rows at the end.
+type oracle struct {
+	records []record
+	// names holds each name of an event, experiment or variant once.
+	names []string
 }
 
-type exposure struct {
-	experiment, variant string
+// record has no pointers, so millions of them cost the collector nothing.
+type record struct {
+	user, id            uint64
 	millis              int64
+	revenue             float64
+	order               int32
+	kind                schemas.Kind
+	event               uint8
+	experiment, variant uint8
 }
 
-type event struct {
-	id      uint64
-	name    unique.Handle[string]
-	millis  int64
-	revenue float64
-}
-
-func (o oracle) add(kind schemas.Kind, record []byte) error {
-	var r struct {
-		User       string    `json:"user_id"`
-		Time       time.Time `json:"time"`
-		ID         string    `json:"id"`
-		Event      string    `json:"event"`
-		Experiment string    `json:"experiment"`
-		Variant    string    `json:"variant"`
-		Properties struct {
-			Revenue float64 `json:"revenue"`
-		} `json:"properties"`
+// add reads JSON as the generators write it, without spaces or escapes.
+func (o *oracle) add(kind schemas.Kind, text []byte) (err error) {
+	field := func(start, end string) []byte {
+		_, rest, _ := bytes.Cut(text, []byte(start))
+		value, _, _ := bytes.Cut(rest, []byte(end))
+		return value
 	}
-	if err := json.Unmarshal(record, &r); err != nil {
-		return err
-	}
-	h := o[r.User]
-	if h == nil {
-		h = &history{}
-		o[r.User] = h
-	}
+	r := record{kind: kind, order: int32(len(o.records)), user: xxh3.Hash(field(`"user_id":"`, `"`))}
 	if kind == schemas.Exposure {
-		h.exposures = append(h.exposures, exposure{r.Experiment, r.Variant, r.Time.UnixMilli()})
+		r.experiment, r.variant = o.number(field(`"experiment":"`, `"`)), o.number(field(`"variant":"`, `"`))
 	} else {
-		h.events = append(h.events, event{xxh3.HashString(r.ID), unique.Make(r.Event), r.Time.UnixMilli(), r.Properties.Revenue})
+		r.id, r.event = xxh3.Hash(field(`"id":"`, `"`)), o.number(field(`"event":"`, `"`))
 	}
-	return nil
+	if revenue := field(`revenue":`, "}"); len(revenue) > 0 {
+		r.revenue, err = strconv.ParseFloat(string(revenue), 64)
+	}
+	var at time.Time
+	err = errors.Join(err, at.UnmarshalText(field(`"time":"`, `"`)))
+	r.millis = at.UnixMilli()
+	o.records = append(o.records, r)
+	return err
 }
 
-func (o oracle) rows() rows {
-	all := rows{}
-	for _, h := range o {
-		earliest := map[string]exposure{}
-		for _, x := range h.exposures {
-			if first, ok := earliest[x.experiment]; !ok || x.millis < first.millis || x.millis == first.millis && x.variant < first.variant {
-				earliest[x.experiment] = x
+func (o *oracle) number(name []byte) uint8 {
+	i := slices.Index(o.names, string(name))
+	if i < 0 {
+		i, o.names = len(o.names), append(o.names, string(name))
+	}
+	return uint8(i)
+}
+
+func (o *oracle) rows() rows {
+	slices.SortFunc(o.records, func(a, b record) int {
+		if a.user != b.user {
+			return cmp.Compare(a.user, b.user)
+		}
+		return cmp.Or(cmp.Compare(a.id, b.id), cmp.Compare(a.order, b.order))
+	})
+	rest := slices.CompactFunc(o.records, func(a, b record) bool { return a.kind == schemas.Event && a.user == b.user && a.id == b.id })
+	type key struct {
+		minute                     int64
+		experiment, variant, event uint8
+	}
+	type tally struct {
+		values
+		lastUser uint64
+	}
+	tallies := map[key]*tally{}
+	for len(rest) > 0 {
+		n := 1
+		for n < len(rest) && rest[n].user == rest[0].user {
+			n++
+		}
+		for _, x := range o.earliest(rest[:n]) {
+			for _, e := range rest[:n] {
+				if e.kind != schemas.Event || e.millis < x.millis {
+					continue
+				}
+				k := key{e.millis / 60_000, x.experiment, x.variant, e.event}
+				t := tallies[k]
+				if t == nil {
+					t = &tally{}
+					tallies[k] = t
+				}
+				if t.Events, t.Revenue = t.Events+1, t.Revenue+e.revenue; t.lastUser != e.user {
+					t.Users, t.lastUser = t.Users+1, e.user
+				}
 			}
 		}
-		for _, x := range earliest {
-			all.credit(x, h.events)
-		}
+		rest = rest[n:]
+	}
+	all := rows{}
+	for k, t := range tallies {
+		all[group{k.minute, o.names[k.experiment], o.names[k.variant], o.names[k.event]}] = t.values
 	}
 	return all
 }
 
-// credit adds one user's events to the groups of an exposure.
-func (r rows) credit(x exposure, events []event) {
-	seen, counted := make(map[uint64]bool, len(events)), make(map[group]bool, len(events))
-	for _, e := range events {
-		repeated := seen[e.id]
-		if seen[e.id] = true; repeated || e.millis < x.millis {
-			continue
+// earliest returns the first exposure to each experiment among one user's records.
+func (o *oracle) earliest(records []record) (exposures []record) {
+	for _, r := range records {
+		if r.kind == schemas.Exposure {
+			exposures = append(exposures, r)
 		}
-		g := group{e.millis / 60_000, x.experiment, x.variant, e.name.Value()}
-		v := r[g]
-		v.Events++
-		v.Revenue += e.revenue
-		if !counted[g] {
-			v.Users++
-		}
-		r[g], counted[g] = v, true
 	}
+	slices.SortFunc(exposures, func(a, b record) int {
+		return cmp.Or(cmp.Compare(a.experiment, b.experiment), cmp.Compare(a.millis, b.millis), cmp.Compare(o.names[a.variant], o.names[b.variant]))
+	})
+	return slices.CompactFunc(exposures, func(a, b record) bool { return a.experiment == b.experiment })
 }

@@ -1,19 +1,14 @@
 package main
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"runtime/debug"
 	"slices"
 	"sort"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -22,12 +17,8 @@ import (
 	"github.com/splitfold/splitfold/systemtest/harness"
 )
 
-const (
-	// keptRate is the share of its rate that a peer must keep at a smaller heap.
-	keptRate = 0.95
-	// outOfMemory is the exit status of a JVM with ExitOnOutOfMemoryError.
-	outOfMemory = 3
-)
+// keptRate is the share of its rate that a peer must keep at a smaller heap.
+const keptRate = 0.95
 
 var (
 	errTooSlow     = errors.New("too slow")
@@ -101,7 +92,6 @@ func patience(b *backlog) time.Duration {
 
 // trial starts a JVM, warms it, and times it on the full backlog for at most a limit.
 func (r *race) trial(ctx context.Context, p *peer, heap int, limit time.Duration) (c measure.Cost, err error) {
-	debug.FreeOSMemory()
 	name := fmt.Sprint(p.name, heap)
 	ctx, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
@@ -109,9 +99,12 @@ func (r *race) trial(ctx context.Context, p *peer, heap int, limit time.Duration
 	if err != nil {
 		return c, err
 	}
-	// A second pass compiles what the end of the first made the JVM throw away.
-	for pass := 0; pass < 2 && err == nil; pass++ {
+	// One pass is not enough, for the end of a job makes the JVM throw away compiled code.
+	for pass, start := 0, time.Now(); err == nil && time.Since(start) < r.warmFor; pass++ {
 		_, err = j.work(ctx, fmt.Sprint(name, "-warm", pass), r.small, patience(r.small))
+	}
+	if err == nil {
+		err = measure.Rest(ctx, j.command.Process.Pid) // The compiler works off its queue.
 	}
 	if err == nil {
 		c, err = j.work(ctx, name+"-race", r.full, limit)
@@ -143,79 +136,4 @@ func (b *backlog) administer(do func(*kadm.Client) error) error {
 	}
 	defer client.Close()
 	return do(kadm.NewClient(client))
-}
-
-// jvm is a peer's process. It takes an order on each line of its input, prints
-// a line at that job's first record, and ends when its input closes.
-type jvm struct {
-	command *exec.Cmd
-	orders  io.WriteCloser
-	reading chan struct{}
-	exited  chan struct{}
-	log     strings.Builder
-}
-
-// startJVM calls onExit with the reason when the process ends.
-func startJVM(p *peer, heap int, broker, dir string, onExit func(error)) (*jvm, error) {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, err
-	}
-	// The state is a few large arrays that last, so the young generation can be small.
-	args := []string{
-		"-XX:+UseParallelGC", fmt.Sprintf("-Xms%dm", heap), fmt.Sprintf("-Xmx%dm", heap), fmt.Sprintf("-Xmn%dm", heap/6),
-		"-XX:+UseTransparentHugePages", "-XX:+ExitOnOutOfMemoryError", "-XX:+DisplayVMOutputToStderr", "-XX:-UsePerfData",
-		"-Djava.io.tmpdir=" + dir, "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
-	}
-	args = append(args, "-cp", p.classPath, p.name+".Main", broker, dir)
-	j := &jvm{command: exec.Command("java", args...), reading: make(chan struct{}, 1), exited: make(chan struct{})}
-	j.command.Stderr = &j.log
-	orders, inErr := j.command.StdinPipe()
-	out, outErr := j.command.StdoutPipe()
-	if err := errors.Join(inErr, outErr, j.command.Start()); err != nil {
-		return nil, err
-	}
-	j.orders = orders
-	go func() {
-		defer close(j.exited)
-		for lines := bufio.NewScanner(out); lines.Scan(); {
-			if lines.Text() == "reading" {
-				j.reading <- struct{}{}
-			}
-		}
-		if err := j.command.Wait(); j.command.ProcessState.ExitCode() == outOfMemory {
-			onExit(errOutOfMemory)
-		} else {
-			onExit(errors.Join(errors.New("the JVM has ended"), err))
-		}
-	}()
-	return j, nil
-}
-
-// work runs a job, and measures it from its first record to its last row.
-func (j *jvm) work(ctx context.Context, name string, b *backlog, limit time.Duration) (c measure.Cost, err error) {
-	if err := b.administer(func(admin *kadm.Client) error {
-		_, err := admin.CreateTopic(ctx, 1, 1, nil, name)
-		return err
-	}); err != nil {
-		return c, errors.Join(err, context.Cause(ctx))
-	}
-	syscall.Sync()                                                                         // Nobody pays for writing out what came before.
-	_, _ = fmt.Fprintln(j.orders, name, b.server.Topics.Events, b.server.Topics.Exposures) // If it has ended, ctx says why.
-	select {
-	case <-j.reading:
-	case <-ctx.Done():
-		return c, context.Cause(ctx)
-	case <-time.After(patience(b)):
-		return c, errors.New("the job has read nothing")
-	}
-	ctx, cancel := context.WithTimeoutCause(ctx, limit, errTooSlow)
-	defer cancel()
-	return measure.Meter(ctx, j.command.Process.Pid, b.server.Kafka, func() error { return b.await(ctx, name) })
-}
-
-// stop returns what the process logged.
-func (j *jvm) stop() string {
-	_ = j.command.Process.Kill() // It may have ended by itself.
-	<-j.exited
-	return j.log.String()
 }

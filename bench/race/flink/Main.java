@@ -37,7 +37,8 @@ public final class Main {
   static final TypeInformation<byte[]> BYTES = PrimitiveArrayTypeInfo.BYTE_PRIMITIVE_ARRAY_TYPE_INFO;
   /** A group's key or an arm, with a tally or a fact. */
   private static final TypeInformation<Tuple2<String, byte[]>> PAIR = Types.TUPLE(Types.STRING, BYTES);
-  private static final int PARALLELISM = Runtime.getRuntime().availableProcessors();
+  /** A slot keeps more than one core busy, with a thread each to fetch, to parse and to attribute. */
+  private static final int PARALLELISM = Math.max(1, Runtime.getRuntime().availableProcessors() / 2);
   /** So many keys share the users. Java boxes numbers below 128 without allocating. */
   private static final int BUCKETS = 128;
   private static final String LOOPBACK = "127.0.0.1";
@@ -74,9 +75,9 @@ public final class Main {
         Map.entry("taskmanager.memory.segment-size", "128 kb"),
         Map.entry("state.backend.type", "hashmap"),
         Map.entry("execution.checkpointing.mode", "EXACTLY_ONCE"),
-        Map.entry("execution.checkpointing.interval", "30 s"),
+        Map.entry("execution.checkpointing.interval", "1 min"),
         // The first checkpoint comes at a random time between the pause and the interval.
-        Map.entry("execution.checkpointing.min-pause", "30 s"),
+        Map.entry("execution.checkpointing.min-pause", "1 min"),
         Map.entry("execution.checkpointing.dir", folder.toUri().toString()),
         Map.entry("execution.checkpointing.write-buffer-size", "1048576"),
         Map.entry("restart-strategy.type", "none")));
@@ -106,8 +107,7 @@ public final class Main {
         .setBounded(OffsetsInitializer.latest())
         .setDeserializer(new Parse())
         .setProperty("isolation.level", "read_committed")
-        .setProperty("max.poll.records", "4000")
-        .setProperty("max.partition.fetch.bytes", "1048576")
+        .setProperty("max.poll.records", "2000")
         .setProperty("receive.buffer.bytes", "-1")
         .setProperty("fetch.max.wait.ms", "20")
         .setProperty("enable.metrics.push", "false")

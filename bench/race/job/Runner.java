@@ -25,7 +25,7 @@ public final class Runner {
       AutoCloseable running = () -> {};
       for (String line = lines.readLine(); line != null; line = lines.readLine()) {
         running.close();
-        running = () -> {};
+        running = () -> {}; // This lets the last job's state be collected.
         System.gc();
         reading = false;
         String[] words = line.split(" ");

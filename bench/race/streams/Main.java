@@ -24,9 +24,9 @@ import org.apache.kafka.streams.processor.StreamPartitioner;
 
 /** The job on Kafka Streams. The arguments are the broker's address and a folder for state. */
 public final class Main {
-  static final Duration COMMIT_INTERVAL = Duration.ofMillis(10_000);
+  static final Duration COMMIT_INTERVAL = Duration.ofSeconds(10);
+  /** Each thread gets one partition of each shuffle. */
   private static final int THREADS = Runtime.getRuntime().availableProcessors();
-  private static final int PARTS = THREADS;
 
   private Main() {}
 
@@ -62,11 +62,11 @@ public final class Main {
         Map.entry("receive.buffer.bytes", -1),
         Map.entry("send.buffer.bytes", -1),
         Map.entry("retry.backoff.ms", 10),
-        Map.entry("consumer.max.poll.records", 4_000),
+        Map.entry("consumer.max.poll.records", 500),
         Map.entry("consumer.fetch.max.wait.ms", 20),
         Map.entry("consumer.heartbeat.interval.ms", 200),
         Map.entry("producer.transaction.timeout.ms", 120_000),
-        Map.entry("producer.batch.size", 256 << 10),
+        Map.entry("producer.batch.size", 64 << 10),
         Map.entry("producer.buffer.memory", 8 << 20),
         Map.entry("producer.linger.ms", 100),
         Map.entry("producer.compression.type", "none")));
@@ -77,7 +77,7 @@ public final class Main {
   private static Topology topology(Admin admin, Runner.Order order) throws ExecutionException, InterruptedException {
     String facts = order.name() + "-facts";
     String partials = order.name() + "-partials";
-    admin.createTopics(List.of(new NewTopic(facts, PARTS, (short) 1), new NewTopic(partials, PARTS, (short) 1))).all().get();
+    admin.createTopics(List.of(new NewTopic(facts, THREADS, (short) 1), new NewTopic(partials, THREADS, (short) 1))).all().get();
     long[] exposureEnds = ends(admin, order.exposures());
     long[] eventEnds = ends(admin, order.events());
     var bytes = Serdes.ByteArray();
@@ -107,8 +107,8 @@ public final class Main {
   /** A mark goes to every partition. */
   @SuppressWarnings("removal") // The interface's one abstract method is deprecated.
   private static StreamPartitioner<byte[], byte[]> byUser() {
-    Optional<Set<Integer>> all = Optional.of(IntStream.range(0, PARTS).boxed().collect(Collectors.toSet()));
-    List<Optional<Set<Integer>>> each = IntStream.range(0, PARTS).mapToObj(partition -> Optional.of(Set.of(partition))).toList();
+    Optional<Set<Integer>> all = Optional.of(IntStream.range(0, THREADS).boxed().collect(Collectors.toSet()));
+    List<Optional<Set<Integer>>> each = IntStream.range(0, THREADS).mapToObj(partition -> Optional.of(Set.of(partition))).toList();
     return (topic, key, fact, partitions) -> Fact.kind(fact) == Fact.MARK ? all : each.get(Fact.bucket(fact, partitions));
   }
 
