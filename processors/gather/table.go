@@ -48,24 +48,34 @@ func newTable(cluster *topics.Cluster, partition int32, local local) table {
 	return table{cluster: cluster, partition: partition, local: local, writer: rand.Text()[:12]}
 }
 
-// load returns a window as its entries have it. Its Partial is nil if there are none. Windows
-// mostly come in order, and the cursor then stands where the next one is, or would be.
+// load returns a window as its entries have it. Its Partial is nil if there are none.
 func (t *table) load(key string) (w *window, err error) {
 	prefix := append([]byte(key), '/')
-	if t.cursor == nil {
-		t.cursor = t.local.db.NewIterator(nil, nil)
-		t.cursor.Seek(prefix)
-	} else if bytes.Compare(prefix, t.sought) <= 0 || (t.cursor.Valid() && bytes.Compare(t.cursor.Key(), prefix) < 0) {
-		t.cursor.Seek(prefix)
-	}
-	w, t.sought = new(window), prefix
-	for ; t.cursor.Valid() && bytes.HasPrefix(t.cursor.Key(), prefix); t.cursor.Next() {
+	w = new(window)
+	for t.seek(prefix); t.cursor.Valid() && bytes.HasPrefix(t.cursor.Key(), prefix); t.cursor.Next() {
 		if w.Partial, err = t.decoder.Merge(w.Partial, t.cursor.Value(), func(string) {}); err != nil {
 			return nil, fmt.Errorf("table entry %s: %w", t.cursor.Key(), err)
 		}
 		w.entries, w.size = append(w.entries, bytes.Clone(t.cursor.Key())), w.size+len(t.cursor.Value())
 	}
 	return w, t.cursor.Error()
+}
+
+// seek moves to the first entry at or after a key. Windows mostly come in order, so
+// that is a few steps on, and a search costs as much as some dozens of those.
+func (t *table) seek(key []byte) {
+	const steps, smallBytes = 32, 4 << 10
+	if t.cursor == nil {
+		t.cursor, t.sought = t.local.db.NewIterator(nil, nil), key
+	}
+	ahead := bytes.Compare(key, t.sought) > 0
+	short := func() bool { return t.cursor.Valid() && bytes.Compare(t.cursor.Key(), key) < 0 }
+	for i := 0; ahead && i < steps && short() && len(t.cursor.Value()) < smallBytes; i++ {
+		t.cursor.Next()
+	}
+	if t.sought = key; !ahead || short() {
+		t.cursor.Seek(key)
+	}
 }
 
 // release lets go of the cursor, which would not see a write.
