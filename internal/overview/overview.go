@@ -17,8 +17,9 @@ import (
 )
 
 const (
-	// restFactor keeps the readouts to a fifth of the time.
-	restFactor = 4
+	// restFactor keeps the readouts to a fifth of the time. Rest that was had while nobody asked
+	// counts, up to savedRest, so that a first look at a long list does not take five times its work.
+	restFactor, savedRest = 4, 8 * time.Second
 	// An answer is refreshed once it is freshFor old, or restFactor times what it took.
 	// A caller waits for one that is older than usableFor, as long as it can.
 	freshFor, usableFor = 2 * time.Second, time.Minute
@@ -115,10 +116,11 @@ func (s *Service) Run(ctx context.Context) error {
 }
 
 func (s *Service) work(ctx context.Context, from *queue) {
-	var debt time.Duration
+	debt := -savedRest
 	for {
+		idle := time.Now()
 		q, open := from.next(ctx)
-		if !open {
+		if debt = max(debt-time.Since(idle), -savedRest); !open {
 			return
 		}
 		a, start := answer{}, time.Now()

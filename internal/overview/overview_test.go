@@ -51,13 +51,26 @@ func TestManyLookersGetAFifthOfTheTime(t *testing.T) {
 			s.Summarise(glance, list)
 			time.Sleep(time.Second)
 		}
-		if spent := time.Duration(readouts.Load()) * cost; spent > watched/5+cost || list[499].Summary == nil || list[0].Summary.Units == 1 {
+		if spent := time.Duration(readouts.Load()) * cost; spent > (watched+savedRest)/5+cost || list[499].Summary == nil || list[0].Summary.Units == 1 {
 			t.Errorf("readouts took %v of %v; the first summary is %v, and the last %v", spent, watched, list[0].Summary, list[499].Summary)
 		}
 		time.Sleep(wantedFor + time.Second)
 		idle := readouts.Load()
 		if time.Sleep(time.Hour); readouts.Load() != idle {
 			t.Error("readouts go on when nobody looks")
+		}
+	})
+}
+
+func TestAFirstLookDoesNotRest(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, _, _ := start(t)
+		for range 2 {
+			list, began := s.Experiments("")[:30], time.Now()
+			if s.Summarise(t.Context(), list); time.Since(began) != 30*cost || list[29].Summary == nil {
+				t.Errorf("30 summaries took %v", time.Since(began))
+			}
+			time.Sleep(2 * usableFor)
 		}
 	})
 }
