@@ -31,17 +31,17 @@ const year = 365 * 24 * time.Hour
 
 // Shapes are the shop, and data that the pipeline was not made for.
 var Shapes = []Shape{
-	{Name: "usual", About: "The usual shop", Events: 200_000},
-	{Name: "wide", About: "200 properties", Events: 10_000, properties: 200},
-	{Name: "ids", About: "Ids of 200 bytes", Events: 70_000, idBytes: 200},
-	{Name: "values", About: "Three properties that never repeat", Events: 100_000, distinct: true},
-	{Name: "names", About: "10,000 event names", Events: 50_000, names: 10_000},
+	{Name: "usual", About: "The usual shop", Events: 100_000},
+	{Name: "wide", About: "200 properties", Events: 5_000, properties: 200},
+	{Name: "ids", About: "Ids of 200 bytes", Events: 40_000, idBytes: 200},
+	{Name: "values", About: "Three properties that never repeat", Events: 50_000, distinct: true},
+	{Name: "names", About: "10,000 event names", Events: 20_000, names: 10_000},
 	{Name: "groups", About: "A rollup by user and page", Events: 30_000, rollup: "  - {name: visits, by: [user_id, page], aggregates: {visits: count}}\n"},
-	{Name: "hot", About: "One user with half the events", Events: 200_000, hot: true},
-	{Name: "crowd", About: "Most events from new users, in one shard", Events: 120_000, Crowded: true},
+	{Name: "hot", About: "One user with half the events", Events: 100_000, hot: true},
+	{Name: "crowd", About: "Most events from new users, in one shard", Events: 100_000, Crowded: true},
 	{Name: "experiments", About: "100 experiments for each user", Events: 10_000, experiments: 100},
-	{Name: "history", About: "A year, in order", Events: 20_000, span: year},
-	{Name: "shuffled", About: "A year, shuffled", Events: 20_000, span: year, shuffled: true},
+	{Name: "history", About: "A year, in order", Events: 10_000, span: year},
+	{Name: "shuffled", About: "A year, shuffled", Events: 10_000, span: year, shuffled: true},
 }
 
 // Definitions returns the shop's, and what the shape adds.
