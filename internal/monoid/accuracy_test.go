@@ -82,6 +82,20 @@ func TestASparseExportIsTheSketchThatTheLibraryBuilds(t *testing.T) {
 	}
 }
 
+func TestALargeCountIsTheLibrarysEstimate(t *testing.T) {
+	random, want := rand.New(rand.NewPCG(1, 2)), hyperloglog.NewNoSparse()
+	var u monoid.Uniques
+	for n, check := 1, monoid.ExactUniques+1; n < 2_000_000; n++ {
+		hash := random.Uint64()
+		u.AddHash(hash)
+		if want.InsertHash(hash); n == check {
+			if check += check / 20; u.Count() != int64(want.Estimate()) {
+				t.Fatalf("%d values count as %d, want %d", n, u.Count(), want.Estimate())
+			}
+		}
+	}
+}
+
 func TestExportedUniquesMergeInTheirLibrary(t *testing.T) {
 	union := hyperloglog.New14()
 	for _, span := range [][2]int{{0, 0}, {0, 1500}, {1000, 9000}, {8990, 9100}} {

@@ -12,8 +12,7 @@ func (s *Screen) Follow(u *Uniques) {
 		clear(s.registers[:])
 		return
 	}
-	data := u.Export() // It ends in the registers.
-	copy(s.registers[:], data[len(data)-len(s.registers):])
+	copy(s.registers[:], u.registers())
 }
 
 // Passes reports whether adding a hash may change anything.

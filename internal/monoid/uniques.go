@@ -1,7 +1,9 @@
 package monoid
 
 import (
+	"bytes"
 	"encoding/binary"
+	"math"
 	"math/bits"
 	"slices"
 
@@ -97,7 +99,32 @@ func (u *Uniques) Count() int64 {
 	if u.settle(); u.dense == nil {
 		return int64(len(u.hashes))
 	}
-	return int64(u.dense.Estimate())
+	return estimate(u.registers())
+}
+
+// registers returns a copy of those of a dense sketch.
+func (u *Uniques) registers() []uint8 {
+	data := u.Export() // It ends in them.
+	return data[len(data)-1<<precision:]
+}
+
+// estimate is the library's, LogLog-Beta, without its call of math.Pow for each register.
+func estimate(registers []uint8) int64 {
+	const m = 1 << precision
+	const alpha = 0.7213 / (1 + 1.079/m)
+	var sum float64
+	for _, r := range registers {
+		sum += math.Float64frombits((1023 - uint64(r)) << 52) // 2 to the power -r
+	}
+	zeros := float64(bytes.Count(registers, []byte{0}))
+	beta, power := -0.371009760230692*zeros, 1.0
+	for _, c := range [...]float64{
+		0.00978811941207509, 0.185796293324165, 0.203015527328432, -0.116710521803686, 0.0431106699492820, -0.00599583540511831, 0.000449704299509437,
+	} {
+		power *= math.Log(zeros + 1)
+		beta += c * power
+	}
+	return int64(alpha*m*(m-zeros)/(sum+beta) + 0.5)
 }
 
 // Merge implements State.
