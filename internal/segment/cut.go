@@ -22,6 +22,9 @@ type Draft struct {
 	// Start and End bound the chunk, in microseconds. End is exclusive.
 	Start, End int64
 	pieces     []piece
+	// Each of merges is blocks of the sources that make one. Only one is in memory at a time.
+	merges  [][]*Block
+	sources []*File
 	// indexed is left off at hand-off, where segments are small and soon merged.
 	indexed bool
 }

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"math"
 	"slices"
+
+	"github.com/splitfold/splitfold/internal/intern"
 )
 
 // Merge returns the rows of some blocks with one key, as an open block. It leaves
@@ -11,6 +13,7 @@ import (
 func Merge(blocks []*Block) (*Block, error) {
 	m := NewBuilder(blocks[0].Key)
 	all := &m.block
+	m.makeRoom(blocks)
 	for _, b := range blocks {
 		// moved gives each row's number in the result.
 		moved := make([]uint32, b.Len())
@@ -19,7 +22,7 @@ func Merge(blocks []*Block) (*Block, error) {
 				continue
 			}
 			if moved[row] = m.startRow(time); b.Units != nil {
-				all.Units = push(all.Units, b.Units[row])
+				all.Units = append(all.Units, b.Units[row])
 			}
 		}
 		for i := range fixedColumns {
@@ -42,6 +45,24 @@ func Merge(blocks []*Block) (*Block, error) {
 		}
 	}
 	return m.Snapshot(), nil
+}
+
+// makeRoom sizes the arrays that every row is in.
+func (b *Builder) makeRoom(blocks []*Block) {
+	rows, texts := 0, [textColumns]int{}
+	for _, from := range blocks {
+		rows += from.Len() - len(from.Hidden)
+		for i := range texts {
+			size, _ := from.packedTextBytes(i) // Reading the text fails too.
+			texts[i] += size + len(from.texts[i].Data)
+		}
+	}
+	if b.block.Times = make([]int64, 0, rows); blocks[0].Units != nil {
+		b.block.Units = make([]uint32, 0, rows)
+	}
+	for i, size := range texts {
+		b.block.texts[i] = intern.List{Ends: make([]uint32, 0, rows), Data: make([]byte, 0, size)}
+	}
 }
 
 const dropped = math.MaxUint32
@@ -78,7 +99,7 @@ func (c *columnBuilder) addColumn(moved []uint32, from *column) {
 
 // Compact returns one segment with the rows of some segments of a time chunk, as
 // shown by blocksOf, or nil if all are hidden. It verifies them first, since it would
-// give damage a new checksum.
+// give damage a new checksum. They are read when the draft is written.
 func Compact(files []*File, blocksOf func(*File) []*Block, start, end int64) (*Draft, error) {
 	var keys []Key
 	byKey := map[Key][]*Block{}
@@ -86,7 +107,7 @@ func Compact(files []*File, blocksOf func(*File) []*Block, start, end int64) (*D
 		if err := f.Verify(); err != nil {
 			return nil, err
 		}
-		defer f.Shed()
+		f.Shed()
 		for _, b := range blocksOf(f) {
 			if len(b.Hidden) == b.Len() {
 				continue
@@ -100,13 +121,10 @@ func Compact(files []*File, blocksOf func(*File) []*Block, start, end int64) (*D
 	if len(keys) == 0 {
 		return nil, nil //nolint:nilnil // No segment is left.
 	}
-	merged := make([]*Block, len(keys))
-	for i, key := range keys {
-		var err error
+	d := &Draft{Kind: keys[0].Kind, Start: start, End: end, indexed: true, sources: files}
+	for _, key := range keys {
 		slices.SortStableFunc(byKey[key], func(a, b *Block) int { return cmp.Compare(a.MinTime, b.MinTime) })
-		if merged[i], err = Merge(byKey[key]); err != nil {
-			return nil, err
-		}
+		d.merges = append(d.merges, byKey[key])
 	}
-	return NewDraft(merged, start, end), nil
+	return d, nil
 }

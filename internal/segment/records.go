@@ -89,17 +89,29 @@ func (b *Block) text(which int) (intern.List, error) {
 	if len(b.compressed[which]) == 0 {
 		return intern.List{Ends: make([]uint32, b.Len())}, nil
 	}
-	var list intern.List
-	if size, err := s2.DecodedLen(b.compressed[which]); err != nil || size > b.Len()*(schemas.MaxRecordBytes+4) {
-		return list, wire.ErrCorrupt
+	if _, err := b.packedTextBytes(which); err != nil {
+		return intern.List{}, err
 	}
 	plain, err := s2.Decode(nil, b.compressed[which])
 	if err != nil {
-		return list, fmt.Errorf("%w: %w", wire.ErrCorrupt, err)
+		return intern.List{}, fmt.Errorf("%w: %w", wire.ErrCorrupt, err)
 	}
-	r := wire.NewReader(plain)
+	// The texts move up over their lengths.
+	r, list := wire.NewReader(plain), intern.List{Ends: make([]uint32, 0, b.Len()), Data: plain[:0]}
 	for range b.Len() {
 		list.Append(r.Bytes())
 	}
 	return list, r.Close()
+}
+
+// packedTextBytes returns the size of a sealed block's column of text, once it is unpacked.
+func (b *Block) packedTextBytes(which int) (int, error) {
+	if len(b.compressed[which]) == 0 {
+		return 0, nil
+	}
+	size, err := s2.DecodedLen(b.compressed[which])
+	if err != nil || size > b.Len()*(schemas.MaxRecordBytes+4) {
+		return 0, wire.ErrCorrupt
+	}
+	return size, nil
 }

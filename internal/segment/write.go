@@ -18,6 +18,9 @@ func (d *Draft) Rows() int {
 	for _, p := range d.pieces {
 		rows += p.hi - p.lo
 	}
+	for _, b := range slices.Concat(d.merges...) {
+		rows += b.Len() - len(b.Hidden)
+	}
 	return rows
 }
 
@@ -27,6 +30,19 @@ func (d *Draft) Write(out io.Writer) error {
 	blocks := make([]blockEntry, len(d.pieces))
 	for i, p := range d.pieces {
 		blocks[i] = w.block(p)
+	}
+	for _, parts := range d.merges {
+		merged, err := Merge(parts)
+		if err != nil {
+			return err
+		}
+		blocks = append(blocks, w.block(piece{orderByTime(merged), 0, merged.Len()}))
+	}
+	for _, f := range d.sources {
+		if err := f.Check(); err != nil {
+			return err
+		}
+		f.Shed()
 	}
 	text := appendBlocks(nil, blocks)
 	w.file.Put(binary.LittleEndian.AppendUint32(text, uint32(len(text))))

@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// compactPause is the rest when there is nothing to merge, or a backlog to
-	// give way to. After a merge, the rest is as long as the merge took.
+	// compactPause is the rest when there is nothing to merge, or a backlog of rows or
+	// of owed windows to give way to. After a merge, the rest is as long as the merge took.
 	compactPause = time.Second
 	// scrubInterval is how often each segment is read again against its checksum.
 	scrubInterval = 24 * time.Hour
@@ -45,7 +45,7 @@ func (f *Fold) compact(s *topics.Session, owners []*owner) error {
 
 // compact makes the shard's next merge, if it has one.
 func (o *owner) compact(ctx context.Context) (did bool, err error) {
-	if (o.inBacklog() && !o.store.Purging()) || ctx.Err() != nil {
+	if ((o.inBacklog() || o.refolding.Load()) && !o.store.Purging()) || ctx.Err() != nil {
 		return false, nil //nolint:nilerr // A stop is no failure.
 	}
 	o.store.Shelve()

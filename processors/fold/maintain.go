@@ -132,6 +132,7 @@ func (o *owner) publish(ctx context.Context, refold bool) error {
 			o.store.Shed()
 		}
 		if !refold || !o.folder.Owes() || time.Since(start) > tick {
+			o.refolding.Store(o.folder.Owes())
 			return nil
 		}
 	}

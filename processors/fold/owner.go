@@ -32,6 +32,8 @@ type owner struct {
 	applied, answersFrom atomic.Int64
 	// backlogAt is when the shard last knew that more rows were waiting.
 	backlogAt atomic.Int64
+	// refolding says that a tick was not enough for the windows that are owed.
+	refolding atomic.Bool
 	// wake says that there is news, and hurry that it should not wait for a
 	// tick. room says that the open rows were frozen.
 	wake, hurry, room chan struct{}
