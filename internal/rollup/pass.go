@@ -1,7 +1,6 @@
 package rollup
 
 import (
-	"encoding/binary"
 	"math"
 	"runtime"
 	"slices"
@@ -31,14 +30,16 @@ type pass struct {
 
 	// keys numbers the distinct windows and codes seen in this block, and
 	// cellOf gives the cell of each. That spares building a group's JSON.
-	keys   intern.Table
-	cellOf []*cell
+	keys      intern.Table
+	cellOf    []*cell
+	shortcuts [128]shortcut
 
 	selected              []bool
 	cells                 []*cell
 	floats                []float64
 	hashes                []uint64
 	experiments, variants []uint32
+	combined              []uint32
 	key, text             []byte
 }
 
@@ -52,6 +53,7 @@ type candidate struct {
 func (p *pass) start(s *state, b *segment.Block) {
 	p.flush()
 	p.state, p.block, p.keys, p.cellOf = s, b, intern.Table{}, p.cellOf[:0]
+	clear(p.shortcuts[:])
 }
 
 // add credits a row to a window, once for each of its unit's experiments if the
@@ -159,52 +161,6 @@ func (p *pass) keepSelected() bool {
 	p.rows, p.windows, p.arms = p.rows[:n], p.windows[:n], p.arms[:n]
 	p.SetRows(p.block, p.rows)
 	return n > 0
-}
-
-func (p *pass) findCells() {
-	by := make([]value.Vector, len(p.state.shape.By))
-	for d, field := range p.state.shape.By {
-		by[d] = p.Field(field)
-	}
-	p.cells = resize(p.cells, len(p.rows))
-	for i, w := range p.windows {
-		key := binary.LittleEndian.AppendUint64(p.key[:0], uint64(w.number))
-		for d := range by {
-			if by[d].Codes != nil {
-				key = binary.LittleEndian.AppendUint32(key, by[d].Codes[i])
-			}
-			if by[d].Nums != nil {
-				key = binary.LittleEndian.AppendUint64(key, math.Float64bits(by[d].Nums[i]))
-			}
-		}
-		p.key = key
-		k := p.keys.Add(key)
-		if int(k) == len(p.cellOf) {
-			p.cellOf = append(p.cellOf, p.cell(w, by, i))
-		}
-		p.cells[i] = p.cellOf[k]
-	}
-}
-
-// cell returns the cell of credit i, marked as changed.
-func (p *pass) cell(w *window, by []value.Vector, i int) *cell {
-	group := append(p.text[:0], '[')
-	for d := range by {
-		if d > 0 {
-			group = append(group, ',')
-		}
-		group = by[d].At(i).AppendJSON(group)
-	}
-	p.text = append(group, ']')
-	c := w.cells[string(p.text)]
-	if c == nil {
-		c = &cell{group: string(p.text), states: p.state.shape.newStates()}
-		w.cells[c.group] = c
-	}
-	if !c.changed {
-		c.changed, w.changed = true, append(w.changed, c)
-	}
-	return c
 }
 
 func (p *pass) aggregate(index int, kind monoid.Kind, field string) {

@@ -39,7 +39,7 @@ const (
 	slowStart = 10 * time.Second
 	// gcPercent is low because the heap is mostly arrays without pointers,
 	// which cost a collection almost nothing.
-	gcPercent = 40
+	gcPercent = 25
 )
 
 // Running is how to reach a server that is ready.

@@ -98,7 +98,7 @@ func (o *owner) step(s *topics.Session, last bool) error {
 	if err != nil {
 		return fmt.Errorf("shard %d: %w", o.number, err)
 	}
-	if !o.held {
+	if o.refolding.Store(o.folder.Owes()); !o.held {
 		o.settled = o.folder.Settled()
 	}
 	s.Mark(o.config.Cluster.Batches, int32(o.number), topics.Position{Offset: o.chain.State.Progress.Offset, Reached: o.settled})
@@ -108,34 +108,46 @@ func (o *owner) step(s *topics.Session, last bool) error {
 // publish sends the windows that changed. With refold it also works off owed
 // windows, for about one tick.
 func (o *owner) publish(ctx context.Context, refold bool) error {
-	cluster, start, size := o.config.Cluster, time.Now(), 0
+	start, size := time.Now(), 0
 	for round := 0; ; round++ {
-		if refold {
-			o.folder.Refold()
-			if o.lastRefolds = time.Now(); o.store.Err() != nil {
-				return o.store.Err()
-			}
-		}
-		var records []*kgo.Record
-		for _, partial := range o.folder.Publish() {
-			key := []byte(partial.Key(partial.Start))
-			for _, part := range partial.Encode() {
-				records = append(records, &kgo.Record{Topic: cluster.Partials, Partition: cluster.PartitionOf(cluster.Partials, key), Key: key, Value: part})
-				size += len(part)
-			}
-		}
-		if err := cluster.Send(ctx, records...); err != nil {
+		sent, err := o.publishRound(ctx, refold)
+		if size += sent; err != nil {
 			return err
 		}
 		o.nextPartials = start.Add(min(time.Second/paceBytes*time.Duration(size), longestPace))
-		if round > 0 || o.inBacklog() {
+		if round > 0 || o.folder.Owes() || o.inBacklog() {
 			o.store.Shed()
 		}
 		if !refold || !o.folder.Owes() || time.Since(start) > tick {
-			o.refolding.Store(o.folder.Owes())
 			return nil
 		}
 	}
+}
+
+// publishRound returns the bytes that it sent.
+func (o *owner) publishRound(ctx context.Context, refold bool) (size int, err error) {
+	if refold && o.folder.Owes() {
+		if err := o.refolds.Acquire(ctx, 1); err != nil {
+			return 0, err
+		}
+		defer o.refolds.Release(1)
+		if o.folder.Refold(); o.store.Err() != nil {
+			return 0, o.store.Err()
+		}
+	}
+	if refold {
+		o.lastRefolds = time.Now()
+	}
+	cluster := o.config.Cluster
+	var records []*kgo.Record
+	for _, partial := range o.folder.Publish() {
+		key := []byte(partial.Key(partial.Start))
+		for _, part := range partial.Encode() {
+			records = append(records, &kgo.Record{Topic: cluster.Partials, Partition: cluster.PartitionOf(cluster.Partials, key), Key: key, Value: part})
+			size += len(part)
+		}
+	}
+	return size, cluster.Send(ctx, records...)
 }
 
 // handOff stores the frozen rows and publishes the manifest. Every fact and

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/splitfold/splitfold/internal/rollup"
 	"github.com/splitfold/splitfold/internal/shard"
@@ -32,7 +33,7 @@ type owner struct {
 	applied, answersFrom atomic.Int64
 	// backlogAt is when the shard last knew that more rows were waiting.
 	backlogAt atomic.Int64
-	// refolding says that a tick was not enough for the windows that are owed.
+	// refolding says that the last step left windows owed.
 	refolding atomic.Bool
 	// wake says that there is news, and hurry that it should not wait for a
 	// tick. room says that the open rows were frozen.
@@ -50,6 +51,7 @@ type owner struct {
 	chain      *segments.Chain
 
 	// Only maintain uses these.
+	refolds     *semaphore.Weighted
 	folder      *rollup.Folder
 	oldestOpen  time.Time
 	lastRefolds time.Time
