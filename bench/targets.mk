@@ -3,7 +3,7 @@ WITH_GOALS := $(addprefix bench-,race pipeline readout query reach assign)
 OTHERS := $(addprefix bench-,ingest overload files sinks console recovery growth wide)
 OPENSEARCH := .tools/opensearch-3.5.0/libexec/opensearch/bin/opensearch
 
-.PHONY: bench bench-all bench-assign-first bench-readout-large bench-query-large bench-reach-large $(WITH_GOALS) $(OTHERS)
+.PHONY: bench bench-all bench-assign-first bench-pipeline-large bench-readout-large bench-query-large bench-reach-large $(WITH_GOALS) $(OTHERS)
 
 # The benchmarks that have a goal, one at a time, and then the table of those goals.
 bench: export BENCH_TABLE := $(CURDIR)/bin/bench.md
@@ -19,7 +19,7 @@ bench-all: bench
 $(WITH_GOALS) $(OTHERS): bench-%:
 	go run ./bench/$* $(BENCH_FLAGS)
 
-$(addprefix bench-,pipeline reach assign assign-first ingest overload files sinks recovery): $(KAFKA)
+$(addprefix bench-,pipeline pipeline-large reach assign assign-first ingest overload files sinks recovery): $(KAFKA)
 bench-readout bench-query bench-readout-large bench-query-large: $(VENV)
 bench-sinks bench-recovery: $(SEAWEEDFS)
 bench-reach: $(OPENSEARCH)
@@ -31,6 +31,8 @@ bench-assign-first:
 	go run ./bench/assign -first $(BENCH_FLAGS)
 
 # These need up to 25 GB of temporary disk space or 12 GiB of memory, so make bench-all leaves them out.
+bench-pipeline-large:
+	go run ./bench/pipeline -events 5000000,50000000 -delay-for 0 $(BENCH_FLAGS)
 bench-readout-large:
 	go run ./bench/readout -units 20000000 -ingest 0 $(BENCH_FLAGS)
 bench-query-large:

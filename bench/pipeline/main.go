@@ -27,7 +27,7 @@ type options struct {
 
 func main() {
 	var o options
-	flag.StringVar(&o.sizes, "events", "5000000,50000000", "the sizes of the backlogs; the delay is measured after the first")
+	flag.StringVar(&o.sizes, "events", "20000000", "the sizes of the backlogs; the delay is measured after the first")
 	flag.IntVar(&o.users, "users", 2_000_000, "the number of users")
 	flag.DurationVar(&o.duration, "delay-for", 30*time.Second, "how long to measure the delay; 0 skips that")
 	flag.StringVar(&o.profiles, "profiles", "", "a `folder` for CPU and heap profiles of each replay")
@@ -100,10 +100,14 @@ func (b *bench) run(ctx context.Context, events int64, withDelay bool) error {
 	delay := func(p int) time.Duration { return measure.Percentile(d.samples, p).Round(time.Millisecond) }
 	fmt.Printf("  acknowledged to visible    p50 %v, p99 %v, max %v over %d probes, at %.0f events/s\n",
 		delay(50), delay(99), delay(100), len(d.samples), d.rate)
+	ratio := 1 / delay(99).Seconds()
+	if d.rate < 0.95*rate(r.Wall)/2 {
+		ratio = 0 // The load fell short, so the delay shows nothing.
+	}
 	return measure.Report(measure.Goal{
 		Name: "Acknowledgement to visible result, p99 at half load",
 		Ours: fmt.Sprintf("%v at %.0f events/s", delay(99), d.rate), Peer: "A limit of 1 s",
-		Ratio: 1 / delay(99).Seconds(), Least: 1,
+		Ratio: ratio, Least: 1,
 	})
 }
 

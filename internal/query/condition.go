@@ -183,7 +183,7 @@ func (c rowRange) pick(f frame, out *buffer) []uint32 {
 	return pickRange(everyPosition[:f.len], c.first-uint32(f.lo), c.count, out)
 }
 
-// pickRange, like the other pickers, writes every position and then decides
+// pickRange writes every position and then decides
 // whether to keep it, since a branch would be mispredicted.
 func pickRange(codes []uint32, first, count uint32, out *buffer) []uint32 {
 	n := 0

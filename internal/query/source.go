@@ -32,8 +32,8 @@ func (t Tables) Read(ctx context.Context, _ *Need, use func(context.Context, []*
 }
 
 // Scatter implements Source.
-func (t Tables) Scatter(ctx context.Context, _ *Errand, here func(context.Context, Local) error, _ func(*Share) error) error {
-	return here(ctx, t.Read)
+func (t Tables) Scatter(ctx context.Context, errand *Errand, here func(context.Context, Local) error, there func(*Share) error) error {
+	return Local(t.Read).Scatter(ctx, errand, here, there)
 }
 
 // Union is the rows of several sources.

@@ -260,7 +260,7 @@ func (s *Store) Erase(e schemas.Erasure) *schemas.Erasure {
 		g.ordinal = ordinal + 1
 		s.profiles[schemas.UserUnit].Erase(ordinal)
 	}
-	// Rows may be dated ahead, so the erasure reaches as far as the last of them.
+	// Through covers the rows that were there when the erasure was asked for. It must reach any that came since.
 	q, found := newSearch(s.seed, []grave{g}), map[*segment.Block][]uint32{}
 	var aliases [schemas.UnitKinds]bitset.Pages
 	e.From = math.MaxInt64

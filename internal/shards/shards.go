@@ -30,6 +30,7 @@ func New(own *fold.Fold, owners *peers.Owners) *All {
 	reaching.handle(a)
 	counting.handle(a)
 	listing.handle(a)
+	dating.handle(a)
 	peers.Handle(owners.Node, "units", a.answerUnits)
 	owners.HandleStream("readout", a.answerRounds)
 	return a
