@@ -138,7 +138,7 @@ func (m *monitor) export(c *topics.Cluster) {
 	byGroup("group_unowned_partitions", "Partitions that no process holds.", func(_ *finding, g *topics.Group) float64 {
 		return float64(len(slices.DeleteFunc(slices.Clone(g.Partitions), func(p topics.Partition) bool { return p.Owner != "" })))
 	})
-	read("freshness_seconds", "How far results are behind the input topics: the delays of intake and fold together.", nil, func(found *finding, add telemetry.Add) {
+	read("freshness_seconds", "The most that results are behind the input topics: the delays of intake and fold together.", nil, func(found *finding, add telemetry.Add) {
 		add((found.delays[c.Intake] + found.delays[c.Fold]).Seconds())
 	})
 	read("dead_letters_total", "Dead letters of the whole installation.", nil, func(found *finding, add telemetry.Add) {

@@ -14,6 +14,8 @@ const (
 	// compactPause is the rest when there is nothing to merge, or a backlog of rows or
 	// of owed windows to give way to. After a merge, the rest is as long as the merge took.
 	compactPause = time.Second
+	// longestWay is how long merges give way. They then run for as long as the backlog lasts.
+	longestWay = time.Minute
 	// scrubInterval is how often each segment is read again against its checksum.
 	scrubInterval = 24 * time.Hour
 )
@@ -43,9 +45,20 @@ func (f *Fold) compact(s *topics.Session, owners []*owner) error {
 	return nil
 }
 
+func (o *owner) givesWay() bool {
+	if !o.inBacklog() && !o.refolding.Load() {
+		o.givingWay = time.Time{}
+		return false
+	}
+	if o.givingWay.IsZero() {
+		o.givingWay = time.Now()
+	}
+	return time.Since(o.givingWay) < longestWay && !o.store.Purging()
+}
+
 // compact makes the shard's next merge, if it has one.
 func (o *owner) compact(ctx context.Context) (did bool, err error) {
-	if ((o.inBacklog() || o.refolding.Load()) && !o.store.Purging()) || ctx.Err() != nil {
+	if o.givesWay() || ctx.Err() != nil {
 		return false, nil //nolint:nilerr // A stop is no failure.
 	}
 	o.store.Shelve()

@@ -15,7 +15,6 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	"golang.org/x/sync/semaphore"
 
 	"github.com/splitfold/splitfold/internal/bucket"
 	"github.com/splitfold/splitfold/internal/shard"
@@ -49,8 +48,6 @@ type Fold struct {
 	spares  []spare
 	wanted  atomic.Pointer[wanted]
 	closing sync.WaitGroup
-	// refolds lets a shard for each core fold owed windows. More at once would only take more memory.
-	refolds *semaphore.Weighted
 	// lease is nil between sessions.
 	lease atomic.Pointer[topics.Lease]
 }
@@ -60,10 +57,7 @@ type wanted struct{ claims, inherits []int32 }
 
 // New returns a member that holds no shards yet.
 func New(config Config) *Fold {
-	return &Fold{
-		config: config, owners: make([]atomic.Pointer[owner], config.Cluster.Shards), spares: make([]spare, config.Cluster.Shards),
-		refolds: semaphore.NewWeighted(int64(runtime.GOMAXPROCS(0))),
-	}
+	return &Fold{config: config, owners: make([]atomic.Pointer[owner], config.Cluster.Shards), spares: make([]spare, config.Cluster.Shards)}
 }
 
 // Run is a member of the group until ctx ends or it fails. It may be run again.
@@ -156,7 +150,6 @@ func (f *Fold) take(ctx context.Context, lease *topics.Lease, number int) error 
 		return fmt.Errorf("loading shard %d: %w", number, err)
 	}
 	f.config.Log.Info("loaded a shard", "shard", number, "files", len(o.chain.State.Files), "standby", warm, "took", time.Since(start))
-	o.refolds = f.refolds
 	f.owners[number].Store(o)
 	return nil
 }

@@ -126,17 +126,11 @@ func (o *owner) publish(ctx context.Context, refold bool) error {
 
 // publishRound returns the bytes that it sent.
 func (o *owner) publishRound(ctx context.Context, refold bool) (size int, err error) {
-	if refold && o.folder.Owes() {
-		if err := o.refolds.Acquire(ctx, 1); err != nil {
-			return 0, err
-		}
-		defer o.refolds.Release(1)
-		if o.folder.Refold(); o.store.Err() != nil {
+	if refold {
+		o.folder.Refold()
+		if o.lastRefolds = time.Now(); o.store.Err() != nil {
 			return 0, o.store.Err()
 		}
-	}
-	if refold {
-		o.lastRefolds = time.Now()
 	}
 	cluster := o.config.Cluster
 	var records []*kgo.Record

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
-	"golang.org/x/sync/semaphore"
 
 	"github.com/splitfold/splitfold/internal/rollup"
 	"github.com/splitfold/splitfold/internal/shard"
@@ -50,8 +49,10 @@ type owner struct {
 	publishing sync.Mutex
 	chain      *segments.Chain
 
+	// givingWay is since when compaction has waited for a backlog. Only compact uses it.
+	givingWay time.Time
+
 	// Only maintain uses these.
-	refolds     *semaphore.Weighted
 	folder      *rollup.Folder
 	oldestOpen  time.Time
 	lastRefolds time.Time

@@ -8,7 +8,6 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
-	"runtime"
 	"sync"
 	"sync/atomic"
 
@@ -86,14 +85,13 @@ func (st *stage) Begin(s *topics.Session) error {
 		return err
 	}
 	st.partitions = map[int32]*partition{}
-	flushing := make(chan struct{}, runtime.GOMAXPROCS(0))
 	for _, number := range s.Claims[st.cluster.Partials] {
 		from, known := committed[st.cluster.Partials][number]
 		if !known || st.cluster.AcceptLoss { // The session then goes on past any gap, and else fails.
 			from = max(from, starts[st.cluster.Partials][number])
 		}
 		p := newPartition(st.cluster, s, number, st.tables[number], from)
-		st.partitions[number], p.answersFrom, p.flushing = p, ends[st.cluster.Partials][number], flushing
+		st.partitions[number], p.answersFrom = p, ends[st.cluster.Partials][number]
 		p.ready.Store(p.next >= p.answersFrom)
 		s.Mark(st.cluster.Partials, number, p.position) // It tells other processes where the partition is.
 		s.Go(p.run)

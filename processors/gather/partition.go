@@ -35,8 +35,6 @@ type partition struct {
 	number  int32
 	table   table
 	wake    chan struct{}
-	// flushing is shared, and has room for a partition for each core. More at once would only take more memory.
-	flushing chan struct{}
 
 	mu sync.Mutex
 	// windows holds those that changed since the last save.
@@ -161,8 +159,6 @@ func (p *partition) flushLocked(save bool) {
 	if p.session.Failed() {
 		return
 	}
-	p.flushing <- struct{}{}
-	defer func() { <-p.flushing }()
 	err := p.emit()
 	if p.position.Reached = p.next; err == nil && save {
 		err = p.table.save(p.session.Grace(), p.windows)
