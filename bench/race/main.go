@@ -49,8 +49,8 @@ func main() {
 	flag.IntVar(&o.users, "users", 2_000_000, "the number of users")
 	flag.Int64Var(&o.warm, "warm", 1_000_000, "the size of the backlog that warms the JVMs, the broker's too")
 	flag.DurationVar(&o.warmFor, "warm-for", 20*time.Second, "how long a peer repeats that backlog before it is timed")
-	flag.IntVar(&peers[0].heap, "flink-heap", 768, "Flink's heap in `MiB`; the default is what the search found for the default backlog")
-	flag.IntVar(&peers[1].heap, "streams-heap", 896, "likewise for Kafka Streams, in `MiB`")
+	flag.IntVar(&peers[0].heap, "flink-heap", 1280, "Flink's heap in `MiB`; the default is what the search found for the default backlog")
+	flag.IntVar(&peers[1].heap, "streams-heap", 1280, "likewise for Kafka Streams, in `MiB`")
 	flag.Func("search", "a `list` of heaps in MiB, among which to find each peer's smallest with 95% of its rate at the largest", func(list string) error {
 		for size := range strings.SplitSeq(list, ",") {
 			heap, err := strconv.Atoi(size)
