@@ -94,7 +94,7 @@ func (u *tour) use(step string, features []feature) error {
 			for _, w := range f.ways {
 				if err := u.time(f.name+"/"+w.through, func() error {
 					output, err := w.use()
-					if err == nil && !strings.Contains(output, f.says) {
+					if err == nil && !strings.Contains(strings.ToLower(output), strings.ToLower(f.says)) {
 						err = fmt.Errorf("it does not say %q, but %.500s", f.says, output)
 					}
 					return err

@@ -58,7 +58,9 @@ func main() {
 
 func (b *bench) run(ctx context.Context, chosen []string) error {
 	fmt.Println(measure.Hardware())
-	var shapes table
+	var shapes, features table
+	defer features.print("Feature") // What was measured before a failure is worth having too.
+	defer shapes.print("Shape")
 	for _, shape := range workload.Shapes {
 		if !slices.Contains(chosen, shape.Name) {
 			continue
@@ -70,19 +72,16 @@ func (b *bench) run(ctx context.Context, chosen []string) error {
 			return err
 		}
 	}
-	if shapes.print("Shape", 8); !slices.Contains(chosen, "features") {
+	if !slices.Contains(chosen, "features") {
 		return nil
 	}
-	var features table
-	err := b.atEachSize(ctx, "features", func(t *trial) error {
+	return b.atEachSize(ctx, "features", func(t *trial) error {
 		t.note = func(what string, f figure) {
 			feature, through, _ := strings.Cut(what, "/")
 			features.add(feature, through, f)
 		}
 		return t.features(ctx)
 	})
-	features.print("Feature", 8)
-	return err
 }
 
 // trial is one server, at one size.

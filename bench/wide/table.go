@@ -51,8 +51,9 @@ func (t *table) add(row, column string, f figure) {
 	t.cells[[2]string{row, column}] = append(t.cells[[2]string{row, column}], f)
 }
 
-// print writes Markdown, as several tables if there are more than so many columns.
-func (t *table) print(title string, width int) {
+// print writes Markdown, as several tables if there are many columns.
+func (t *table) print(title string) {
+	const width = 8
 	for columns := range slices.Chunk(t.columns, width) {
 		fmt.Printf("\n| %s | %s |\n|%s\n", title, strings.Join(columns, " | "), strings.Repeat("---|", 1+len(columns)))
 		for _, row := range t.rows {

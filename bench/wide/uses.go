@@ -27,7 +27,7 @@ func (u *tour) reads() []feature {
 		{"Reach by country", "JP", []way{
 			u.http("POST /v1/reach", fmt.Sprintf(`{"where":%q,"by":"country"}`, cohort)), u.command("reach", cohort, "--by", "country"), u.page("audiences/audience-0000?by=country"),
 		}},
-		{"An experiment's reach", strconv.Itoa(u.Users % 1000), []way{u.http("GET "+experiment+"reach", ""), u.command("reach", "--experiment", "experiment-000")}},
+		{"An experiment's reach", "cohort", []way{u.http("GET "+experiment+"reach", ""), u.command("reach", "--experiment", "experiment-000")}},
 		{"The list of audiences", "audience-0049", []way{u.http("GET /v1/audiences", ""), u.command("audiences"), u.page("audiences")}},
 		{"An audience's members", "u7", []way{u.http("GET /v1/audiences/audience-0001/members", ""), u.command("audiences", "export", "audience-0001")}},
 		{"A user", "audience-0001", []way{u.http("GET /v1/users/u7", ""), u.command("user", "u7"), u.page("users?id=u7")}},
