@@ -9,11 +9,13 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/splitfold/splitfold/bench/workload"
 	"github.com/splitfold/splitfold/schemas"
 	"github.com/splitfold/splitfold/systemtest/harness"
+	"github.com/splitfold/splitfold/topics"
 )
 
 const definitions = `
@@ -28,6 +30,8 @@ type backlog struct {
 	shop   *workload.Shop
 	server *harness.Server
 	want   rows
+	// plain says that the shop's records are all there are.
+	plain bool
 }
 
 type emitter = func(kind schemas.Kind, record []byte)
@@ -35,7 +39,7 @@ type emitter = func(kind schemas.Kind, record []byte)
 // fill writes a shop's records, and then any more, under a prefix.
 func (r *race) fill(ctx context.Context, prefix string, events int64, more func(emitter)) (*backlog, error) {
 	users := max(1, int(int64(r.users)*events/r.events)) // A small backlog has the mix of the full one.
-	b := &backlog{shop: workload.NewShop(0, users), server: harness.NewServer(harness.Config{
+	b := &backlog{plain: more == nil, shop: workload.NewShop(0, users), server: harness.NewServer(harness.Config{
 		Binary: r.binary, Dir: filepath.Join(r.dir, prefix), Kafka: r.kafka, Prefix: prefix,
 	})}
 	p, err := workload.Prepare(ctx, b.server, definitions)
@@ -80,13 +84,32 @@ func awkward(emit emitter) {
 // await reads committed rows from a topic until they count every event, and
 // then fails unless they are the right ones.
 func (b *backlog) await(ctx context.Context, topic string) error {
-	client, err := b.server.KafkaClient(kgo.ConsumeTopics(topic), kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.FetchMaxWait(50*time.Millisecond))
+	return b.read(ctx, topic, func(got rows, _ topics.Offsets) bool { return got.cover(b.want) })
+}
+
+// audit is for when the clock has stopped. It reads to the topic's end, where a row may have counted too many.
+func (b *backlog) audit(ctx context.Context, topic string) error {
+	ends := topics.Offsets{}
+	if err := b.administer(func(admin *kadm.Client) error {
+		listed, err := admin.ListCommittedOffsets(ctx, topic)
+		listed.Each(func(end kadm.ListedOffset) { ends.Set(topic, end.Partition, end.Offset) })
+		return errors.Join(err, listed.Error())
+	}); err != nil {
+		return err
+	}
+	return b.read(ctx, topic, func(_ rows, next topics.Offsets) bool { return next.Behind(ends) == 0 })
+}
+
+func (b *backlog) read(ctx context.Context, topic string, done func(got rows, next topics.Offsets) bool) error {
+	client, err := b.server.KafkaClient(
+		kgo.ConsumeTopics(topic), kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords(), kgo.FetchMaxWait(50*time.Millisecond),
+	)
 	if err != nil {
 		return err
 	}
 	defer client.Close()
-	got, versions := rows{}, map[group]int64{}
-	for !got.cover(b.want) {
+	got, versions, next := rows{}, map[group]int64{}, topics.Offsets{}
+	for !done(got, next) {
 		fetches := client.PollFetches(ctx)
 		if ctx.Err() != nil {
 			return fmt.Errorf("%w: %w", context.Cause(ctx), got.check(b.want))
@@ -94,6 +117,9 @@ func (b *backlog) await(ctx context.Context, topic string) error {
 			return err
 		}
 		for record := range fetches.RecordsAll() {
+			if next.Set(topic, record.Partition, record.Offset+1); record.Attrs.IsControl() {
+				continue
+			}
 			var row struct {
 				Rollup  string    `json:"rollup"`
 				Version int64     `json:"version"`

@@ -90,9 +90,12 @@ func (j *jvm) work(ctx context.Context, name string, b *backlog, limit time.Dura
 	case <-time.After(patience(b)):
 		return c, errors.New("the job has read nothing")
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, limit, errTooSlow)
+	timed, cancel := context.WithTimeoutCause(ctx, limit, errTooSlow)
 	defer cancel()
-	return measure.Meter(ctx, j.command.Process.Pid, b.server.Kafka, func() error { return b.await(ctx, name) })
+	if c, err = measure.Meter(timed, j.command.Process.Pid, b.server.Kafka, func() error { return b.await(timed, name) }); err != nil {
+		return c, err
+	}
+	return c, b.audit(ctx, name)
 }
 
 // stop returns what the process logged.

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"path/filepath"
 	"runtime/debug"
 	"slices"
 	"strconv"
@@ -131,10 +132,25 @@ func (b *backlog) splitfold(ctx context.Context, profiles string, profileFor tim
 	c, err := measure.Replay(ctx, b.server, profiles, profileFor, func(ctx context.Context) error {
 		return b.await(ctx, b.server.Topics.Rollups)
 	})
+	if err == nil {
+		err = b.audit(ctx, b.server.Topics.Rollups)
+	}
+	if err == nil && b.plain {
+		err = b.checkKept(ctx)
+	}
 	if err = errors.Join(err, b.server.Kill()); err != nil {
 		return c, fmt.Errorf("splitfold: %w\n%s", err, b.server.Log())
 	}
 	return c, nil
+}
+
+// checkKept fails unless the shards and the warehouse hold every event of the shop once.
+func (b *backlog) checkKept(ctx context.Context) error {
+	_, rows, err := measure.ParquetRows(filepath.Join(b.server.Warehouse, "events"))
+	if err == nil && rows != b.shop.Events {
+		err = fmt.Errorf("the warehouse holds %d events, not %d", rows, b.shop.Events)
+	}
+	return errors.Join(err, b.shop.CheckStored(ctx, b.server))
 }
 
 func (r *race) rate(c measure.Cost) float64 { return float64(r.events) / c.Wall.Seconds() }

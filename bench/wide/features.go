@@ -18,10 +18,13 @@ import (
 // The interfaces, and the column for what the server does unasked.
 const overHTTP, byCommand, overKafka, bySDK, inConsole, unasked = "HTTP", "Command line", "Kafka", "Go SDK", "Console", "The server"
 
-// way is a feature's use through one interface. Its output must say something, which shows that it did its work.
+// way is a feature's use through one interface. Its output must say something, or it must
+// change a count, which shows that it did its work.
 type way struct {
 	through string
 	use     func() (output string, err error)
+	count   count
+	by      int
 }
 
 type feature struct {
@@ -92,19 +95,35 @@ func (u *tour) use(step string, features []feature) error {
 	return u.profiled(u.ctx, step, func() error {
 		for _, f := range features {
 			for _, w := range f.ways {
-				if err := u.time(f.name+"/"+w.through, func() error {
-					output, err := w.use()
-					if err == nil && !strings.Contains(strings.ToLower(output), strings.ToLower(f.says)) {
-						err = fmt.Errorf("it does not say %q, but %.500s", f.says, output)
-					}
-					return err
-				}); err != nil {
+				if err := u.try(f, w); err != nil {
 					return err
 				}
 			}
 		}
 		return nil
 	})
+}
+
+func (u *tour) try(f feature, w way) error {
+	name := f.name + "/" + w.through
+	before, err := w.count.read()
+	if err != nil {
+		return err
+	}
+	if err := u.time(name, func() error {
+		output, err := w.use()
+		if err == nil && !strings.Contains(output, f.says) {
+			err = fmt.Errorf("it does not say %q, but %.500s", f.says, output)
+		}
+		return err
+	}); err != nil {
+		return err
+	}
+	after, err := w.count.read()
+	if err == nil && after-before != int64(w.by) {
+		err = fmt.Errorf("%s changed the count by %d, not %d", name, after-before, w.by)
+	}
+	return err
 }
 
 func (u *tour) restart() error {
@@ -120,7 +139,7 @@ func (u *tour) restart() error {
 
 // http takes a route as "METHOD PATH".
 func (u *tour) http(route, body string) way {
-	return way{overHTTP, func() (string, error) {
+	return way{through: overHTTP, use: func() (string, error) {
 		var answer strings.Builder
 		method, path, _ := strings.Cut(route, " ")
 		err := u.API.Do(u.ctx, method, path, []byte(body), &answer)
@@ -129,12 +148,12 @@ func (u *tour) http(route, body string) way {
 }
 
 func (u *tour) command(args ...string) way {
-	return way{byCommand, func() (string, error) { return u.Run(u.ctx, args...) }}
+	return way{through: byCommand, use: func() (string, error) { return u.Run(u.ctx, args...) }}
 }
 
 // page asks again while the page waits for results.
 func (u *tour) page(path string) way {
-	return way{inConsole, func() (text string, err error) {
+	return way{through: inConsole, use: func() (text string, err error) {
 		for text = "Reading the results"; err == nil && strings.Contains(text, "Reading the results"); {
 			text, err = u.browser.Get(u.ctx, path, nil)
 		}
@@ -143,7 +162,7 @@ func (u *tour) page(path string) way {
 }
 
 func (u *tour) kafka(kind schemas.Kind, lines string) way {
-	return way{overKafka, func() (string, error) {
+	return way{through: overKafka, use: func() (string, error) {
 		producer, err := workload.NewProducer(u.Server)
 		if err != nil {
 			return "", err
