@@ -93,7 +93,7 @@ func (r *rollupRecord) read(record []byte) error {
 		return errors.New("a rollup's record is not a JSON object")
 	}
 	members := jsonscan.Open(record, 0)
-	for r.values == nil && members.Next() {
+	for !bytes.HasPrefix(record[members.Pos():], []byte(`,"sketches":`)) && members.Next() {
 		switch v := members.Value; string(members.Key) {
 		case `"format"`:
 			r.format = v
