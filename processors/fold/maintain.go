@@ -87,7 +87,8 @@ func (o *owner) step(s *topics.Session, last bool) error {
 		err = o.folder.Absorb(step, plans)
 	}
 	paced := len(step.Fresh) > 0 && step.HandOff == nil && time.Now().Before(o.nextPartials)
-	if o.held = !last && (o.deferring() || paced); err == nil && !o.held {
+	news := o.held || len(step.Fresh) > 0 || o.folder.Owes() // A backlog of profiles has none, and a sync need not wait.
+	if o.held = !last && news && (o.deferring() || paced); err == nil && !o.held {
 		err = o.publish(s.Grace(), !last)
 	} else if o.inBacklog() {
 		o.store.Shed()
