@@ -130,6 +130,9 @@ func (p *Proposer) propose(ctx context.Context, envelopes []Envelope) error {
 func (p *Proposer) Probe(ctx context.Context) error {
 	passed := make([]bool, len(p.away))
 	for patience := probePatience; ctx.Err() == nil; patience = p.nextPatience(patience) {
+		// A probe that waited for the group to load was late, and left its partition away. One more
+		// round comes before the server is ready, or its first new units would get no variant.
+		allPassed := !slices.Contains(passed, false)
 		var probes sync.WaitGroup
 		for partition := range p.away {
 			probes.Go(func() {
@@ -140,7 +143,7 @@ func (p *Proposer) Probe(ctx context.Context) error {
 				passed[partition] = passed[partition] || err == nil
 			})
 		}
-		if probes.Wait(); !slices.Contains(passed, false) {
+		if probes.Wait(); allPassed || p.Answering() {
 			p.answered.Store(true)
 		}
 		if topics.Pause(ctx, probePause) != nil || !p.Answering() {
