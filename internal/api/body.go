@@ -16,6 +16,7 @@ import (
 
 	"github.com/splitfold/splitfold/internal/budget"
 	"github.com/splitfold/splitfold/internal/keys"
+	"github.com/splitfold/splitfold/internal/pool"
 )
 
 // MaxBodyBytes bounds a body, after it is unpacked.
@@ -50,23 +51,14 @@ func unreadBody(err error) error {
 }
 
 var (
-	// rooms holds buffers by the logarithm of their size, which is a power of two.
-	rooms     [bits.UintSize]sync.Pool
+	// The capacity of each of the rooms is a power of two.
+	rooms     pool.Of[byte]
 	unpackers = sync.Pool{New: func() any { return new(gzip.Reader) }}
 )
 
-func logOf(size int64) int { return bits.Len64(uint64(size - 1)) }
-
-func newRoom(size int64) []byte {
-	if room, ok := rooms[logOf(size)].Get().(*[]byte); ok {
-		return (*room)[:0]
-	}
-	return make([]byte, 0, 1<<logOf(size))
-}
-
 func recycle(room []byte) {
 	if cap(room) >= firstRoom {
-		rooms[logOf(int64(cap(room)))].Put(&room)
+		rooms.Put(room)
 	}
 }
 
@@ -123,7 +115,7 @@ func (r request) gather(source io.Reader, length, limit int64) (body []byte, err
 	// Long strides copy less, and leave fewer bodies half read when memory is short.
 	stride, most := int64(2), limit
 	if length >= 0 {
-		if most = 1 << logOf(length); r.trusted() {
+		if most = 1 << bits.Len64(uint64(length-1)); r.trusted() {
 			stride = 16
 		}
 	}
@@ -141,7 +133,7 @@ func (r request) gather(source io.Reader, length, limit int64) (body []byte, err
 			next := min(max(firstRoom, stride*size), most)
 			if err = r.reserve(next - size); err == nil {
 				old := body
-				body = append(newRoom(next), old...)
+				body = append(rooms.Get(int(next))[:0], old...)
 				recycle(old)
 			}
 		}

@@ -1,5 +1,4 @@
-// Package pool lends slices by size class, for libraries that ask their caller
-// for memory of any size.
+// Package pool lends slices by size class, for callers that need memory of any size.
 package pool
 
 import (
@@ -13,7 +12,8 @@ type Of[T any] struct {
 	classes [bits.UintSize]sync.Pool
 }
 
-// Get returns n elements, which hold whatever they did when they were put back.
+// Get returns n elements, which hold whatever they did when they were put back. A new
+// slice's capacity is a power of two.
 func (p *Of[T]) Get(n int) []T {
 	class := bits.Len(uint(max(n, 1) - 1))
 	if s, ok := p.classes[class].Get().(*[]T); ok {
