@@ -123,7 +123,7 @@ func (c *changer) list(field, member string, raw []byte, verb Verb) {
 func (c *changer) members(object []byte, placed bool) {
 	prefix := len(c.path)
 	for it := jsonscan.Open(object, 0); c.err == nil && it.Next(); {
-		c.path = append(c.path[:prefix], jsonscan.Unquote(it.Key)...)
+		c.path = append(c.path[:prefix], it.Name()...)
 		switch {
 		case placed && (string(it.Key) == `"lat"` || string(it.Key) == `"lon"`):
 		case it.Value[0] == 'n':

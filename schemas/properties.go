@@ -19,7 +19,7 @@ func (c *checker) properties(raw []byte) []byte {
 // count returns the number of an object's properties, whose names follow a prefix of some length.
 func (c *checker) count(object []byte, prefix int) (n int) {
 	for it := jsonscan.Open(object, 0); it.Next(); {
-		name := jsonscan.Unquote(it.Key)
+		name := it.Name()
 		switch length := prefix + len(name); {
 		case length > MaxTextBytes:
 			c.fail("a property's name is longer than %d bytes", MaxTextBytes)

@@ -70,7 +70,7 @@ func readContext(r *serving.Request, context []byte) (err error) {
 	}
 	attributes := []byte{'{'}
 	for it := jsonscan.Open(context, 0); err == nil && it.Next(); {
-		switch name := string(jsonscan.Unquote(it.Key)); name {
+		switch name := string(it.Name()); name {
 		case "targetingKey":
 			err = r.SetID(schemas.UserUnit, name, it.Value)
 		case "anonymous_id":

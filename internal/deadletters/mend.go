@@ -129,7 +129,7 @@ func (m *mender) decode(ctx context.Context, source *schemas.KafkaSource, letter
 func (m *mender) edit(object []byte, id string, sent time.Time) []byte {
 	members, renamed := map[string]json.RawMessage{}, map[string]json.RawMessage{}
 	for it := jsonscan.Open(object, 0); it.Next(); {
-		name, into := string(jsonscan.Unquote(it.Key)), members
+		name, into := string(it.Name()), members
 		if to, ok := m.fix.Rename[name]; ok {
 			name, into = to, renamed
 		}

@@ -197,7 +197,7 @@ func (x *rowIndexer) addJSON(name string, raw []byte) {
 		return
 	}
 	for it := jsonscan.Open(raw, 0); it.Next(); {
-		x.addJSON(name+"."+string(jsonscan.Unquote(it.Key)), it.Value)
+		x.addJSON(name+"."+string(it.Name()), it.Value)
 	}
 }
 

@@ -96,7 +96,7 @@ func follow(name, raw []byte, path string) []byte {
 	var digits [20]byte
 	for it, i := jsonscan.Open(raw, 0), int64(0); it.Next(); i++ {
 		if it.Key != nil {
-			name = jsonscan.Unquote(it.Key)
+			name = it.Name()
 		} else {
 			name = strconv.AppendInt(digits[:0], i, 10)
 		}

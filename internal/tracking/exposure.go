@@ -48,7 +48,7 @@ func labels(properties []byte) (experiment, variant label) {
 		if it.Value[0] == 'n' || string(it.Value) == `""` {
 			continue
 		}
-		switch string(jsonscan.Unquote(it.Key)) {
+		switch string(it.Name()) {
 		case "experiment_id", "experimentId":
 			experiment.id = it.Value
 		case "experiment_name", "experimentName":

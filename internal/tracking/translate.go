@@ -150,7 +150,7 @@ func member(object []byte, name string) []byte {
 		return nil
 	}
 	for it := jsonscan.Open(object, 0); it.Next(); {
-		if string(jsonscan.Unquote(it.Key)) == name {
+		if string(it.Name()) == name {
 			return it.Value
 		}
 	}

@@ -93,7 +93,7 @@ func (j *jsonSource) object(row *Row, text []byte) (int, error) {
 func (k *keys) members(row *Row, object []byte, top bool) (int, error) {
 	it := jsonscan.Open(object, 0)
 	for it.Next() {
-		switch key := jsonscan.Unquote(it.Key); {
+		switch key := it.Name(); {
 		case top && it.Value[0] == '{' && string(key) == propertiesKey:
 			_, _ = k.members(row, it.Value, false) // The scan has validated it.
 		case it.Value[0] != 'n':
